@@ -1,0 +1,1 @@
+"""Measurements. Returns results and draws nothing."""

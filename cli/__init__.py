@@ -1,0 +1,1 @@
+"""The `geo` command: parse, call, print."""

@@ -1,0 +1,23 @@
+"""The `geo` command."""
+
+import typer
+
+from geo.cli.output import fail
+from geo.imagery.errors import GeoError, UsageError
+
+app = typer.Typer(
+    help="Find where a street photo was taken.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    """Run the command line, turning expected failures into one message and an exit status."""
+    try:
+        app(prog_name="geo")
+    except UsageError as error:
+        fail(str(error), status=2)
+    except (GeoError, OSError) as error:
+        fail(str(error), status=1)

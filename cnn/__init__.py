@@ -1,0 +1,1 @@
+"""Keras nets: pretrained backbones, training and prediction."""

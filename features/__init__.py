@@ -1,0 +1,1 @@
+"""Pixels to vectors. Arrays in, arrays out, no files."""

@@ -1,0 +1,1 @@
+"""Files to places: decoding, positions, panoramas and the synthetic world."""

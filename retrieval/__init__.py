@@ -1,0 +1,1 @@
+"""Ranking of places: shortlists, verification and confidence."""
