@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -66,18 +66,22 @@ def decode(image: Image.Image, short_side: int | None = None) -> NDArray[np.uint
     if scale < 1:
         pixels = np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
     # Read after loading: the TIFF and HEIF decoders turn the picture and clear the tag.
-    return _upright(pixels, read_tags(image).get(ExifTags.Base.Orientation))
+    return _upright(pixels, _orientation(image))
 
 
-def read_tags(image: Image.Image, directory: int | None = None) -> dict[int, object]:
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    """The width and height that `decode` gives at full size."""
+    # The TIFF plug-in reports the upright size from the start.
+    turned = image.format != "TIFF" and _orientation(image) in (5, 6, 7, 8)
+    return (image.height, image.width) if turned else image.size
+
+
+def read_tags(image: Image.Image, directory: int | None = None) -> Mapping[int, object]:
     """The EXIF tags of the main directory or of a sub-directory; none if they are damaged."""
     try:
         # The PNG plug-in's own method decodes all pixels in search of late metadata.
         exif = Image.Image.getexif(image)
-        if directory is not None:
-            return dict(exif.get_ifd(directory))
-        wanted = (ExifTags.Base.Orientation, ExifTags.Base.DateTime)
-        return {tag: exif[tag] for tag in wanted if tag in exif}
+        return dict(exif if directory is None else exif.get_ifd(directory))
     except Exception:
         return {}
 
@@ -126,6 +130,10 @@ def _to_rgb(image: Image.Image, size: tuple[int, int]) -> NDArray[np.uint8]:
     # Formats with no reduced decoding: shrink most of the way before the pixels are copied.
     factor = min(image.size) // (4 * min(size))
     return np.array(image.reduce(factor) if factor > 1 else image)
+
+
+def _orientation(image: Image.Image) -> object:
+    return read_tags(image).get(ExifTags.Base.Orientation)
 
 
 def _upright(pixels: NDArray[np.uint8], orientation: object) -> NDArray[np.uint8]:
