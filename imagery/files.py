@@ -20,7 +20,7 @@ _LITTER = frozenset({"__macosx", "@eadir", "$recycle.bin", "system volume inform
 
 @dataclass
 class Listing:
-    """The photos and `photos.csv` tables under a folder, each folder's own before its children's."""
+    """The photos and `photos.csv` tables under a folder."""
 
     photos: list[Path] = field(default_factory=list)
     tables: list[Path] = field(default_factory=list)
@@ -45,7 +45,7 @@ def list_folder(root: Path) -> Listing:
         except OSError as error:
             listing.skipped.append(Skipped(folder, f"cannot be read: {error.strerror}"))
             continue
-        children = []
+        children: list[Path] = []
         for entry in entries:
             name = entry.name.lower()
             suffix = name[name.rfind(".") :]

@@ -32,7 +32,7 @@ class Coverage:
     certain: bool
 
     def holds(self, yaw_deg: float) -> bool:
-        """Whether the horizon in this direction, clockwise from the sphere's centre, is pictured."""
+        """Whether the direction `yaw_deg` right of the sphere's centre is pictured."""
         return (0.5 + yaw_deg / 360 - self.left) % 1 <= self.width
 
 
@@ -65,21 +65,26 @@ def find_coverage(gpano: Mapping[str, str], width: int, height: int) -> Coverage
 def wraps_around(pixels: NDArray[np.uint8]) -> bool:
     """Whether the right edge continues into the left, as in a sphere and in no flat photo.
 
-    The step across the seam must be like that between neighbouring columns, and well below
-    that between unrelated ones.
+    The step across the seam must be like that between neighbouring columns and well below that
+    between opposite ones. Sky and road can pass that in a flat photo too, so unless the step is
+    tiny, the two edges must also show the same detail.
     """
-    height, width = pixels.shape[:2]
-    # Sky and road agree across any photo, so only the band round the horizon counts.
-    band = pixels[height // 4 : height - height // 4]
-    columns = np.linspace(0, width - 2, 32).astype(int)
+    width = pixels.shape[1]
+    samples = np.linspace(0, width - 2, 32).astype(int)
 
-    def step(left: NDArray[np.int_], right: NDArray[np.int_]) -> NDArray[np.float64]:
-        return np.asarray(np.abs(band[:, left].astype(np.int16) - band[:, right]).mean(axis=(0, 2)))
+    def columns(indices: NDArray[np.int_]) -> NDArray[np.float32]:
+        picked = np.ascontiguousarray(pixels[:, indices % width], np.float32)
+        return np.asarray(cv2.resize(picked, (len(indices), 128), interpolation=cv2.INTER_AREA))
 
-    seam = step(np.array([0]), np.array([-1]))[0]
-    neighbouring = np.quantile(step(columns, columns + 1), 0.9)
-    unrelated = np.median(step(columns, (columns + width // 2) % width))
-    return bool(seam < min(2 * neighbouring + 1, 0.4 * unrelated))
+    def step(start: NDArray[np.int_], offset: int) -> NDArray[np.float32]:
+        return np.asarray(np.abs(columns(start) - columns(start + offset)).mean(axis=(0, 2)))
+
+    seam = step(samples[:1], -1)[0]
+    neighbouring = np.quantile(step(samples, 1), 0.9) + 0.5
+    opposite = np.median(step(samples, width // 2))
+    left, right = (np.diff(columns(samples[:1] - edge), axis=0).ravel() for edge in (0, 1))
+    same_detail = 2 * (left @ right) > 0.4 * (left @ left + right @ right)
+    return bool(seam < 3 * neighbouring and seam < (0.6 if same_detail else 0.15) * opposite)
 
 
 def sphere_height(view_height: int) -> int:

@@ -69,7 +69,8 @@ def _parse_free(text: str, day_first: bool) -> float | None:
 
     try:
         with warnings.catch_warnings(action="ignore"):  # Of zone names, which name no offset.
-            return _seconds(parser.parse(text[:100], datetime(1970, 1, 1), dayfirst=day_first))
+            moment = parser.parse(text[:100], default=datetime(1970, 1, 1), dayfirst=day_first)
+            return _seconds(moment)
     except (ValueError, ArithmeticError):
         return None
 
