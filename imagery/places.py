@@ -28,7 +28,7 @@ def group_places(photos: Sequence[Photo]) -> list[Place]:
 
     Photos form a place by sharing a `place` name, unless they lie over `PLACE_RADIUS_M` apart
     or on different walks; or by sharing a position while facing `MIN_TURN_DEG` or more apart.
-    No file is opened.
+    Across folders, a name also needs one of those two signs. No file is opened.
     """
     points: list[_Point] = coordinates([p.position or _NOWHERE for p in photos]).tolist()
     named: dict[Hashable, list[int]] = defaultdict(list)
@@ -46,7 +46,8 @@ def group_places(photos: Sequence[Photo]) -> list[Place]:
             where = position.frame if math.isnan(point[0]) else tuple(point)
             facing[where, walk, photo.sequence].append(index)
     for members in named.values():
-        groups += _split_by_distance(members, points)
+        for near in _split_by_distance(members, points):
+            groups += _split_by_folder(near, photos, points)
     for members in facing.values():
         groups += _split_by_heading(members, photos)
     groups.sort()
@@ -80,6 +81,21 @@ def _split_by_distance(members: list[int], points: Sequence[_Point]) -> list[lis
             cells[tuple(map(math.floor, scaled))].append(group)
         group.append(index)
     return groups
+
+
+def _split_by_folder(
+    members: list[int], photos: Sequence[Photo], points: Sequence[_Point]
+) -> list[list[int]]:
+    """Two sources may use one name by chance, so a name alone does not join their folders."""
+    first = points[members[0]]
+    if not any(math.dist(first, points[index]) > 1.0 for index in members):
+        return [members]
+    folders = defaultdict(list)
+    for index in members:
+        folders[str(photos[index].path).rpartition(os.sep)[0]].append(index)
+    if len(folders) == 1 or len(_split_by_heading(members, photos)) == 1:
+        return [members]
+    return list(folders.values())
 
 
 def _split_by_heading(members: list[int], photos: Sequence[Photo]) -> list[list[int]]:
