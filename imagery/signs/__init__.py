@@ -1,0 +1,1 @@
+"""Labelled traffic signs: GTSRB in all its layouts, or any folder with a subfolder per class."""
