@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from geo.cnn.lite import _native_log_hidden
+
 
 @dataclass(frozen=True, slots=True)
 class Device:
@@ -27,13 +29,15 @@ def choose_device() -> Device:
         # TensorFlow reads these once. It leaves oneDNN off on some CPUs, at half the speed.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    import keras
+    with _native_log_hidden():
+        import keras
 
-    if keras.backend.backend() != "tensorflow":
-        return Device(f"the default device of {keras.backend.backend()}")
-    import tensorflow as tf
+        if keras.backend.backend() != "tensorflow":
+            return Device(f"the default device of {keras.backend.backend()}")
+        import tensorflow as tf
 
-    if gpus := tf.config.list_physical_devices("GPU"):
+        gpus = tf.config.list_physical_devices("GPU")
+    if gpus:
         details = tf.config.experimental.get_device_details(gpus[0])
         return gpu_device(details.get("device_name", ""), details.get("compute_capability"))
     # Only oneDNN has fast bfloat16 kernels. XLA's convolutions are slower than either on a CPU.

@@ -1,0 +1,1 @@
+"""Traffic-sign nets: their recipes, training, and prediction without TensorFlow."""
