@@ -1,1 +1,39 @@
-"""The Python interface: one function per job."""
+"""The Python interface: one function per job.
+
+    from geo import api
+
+    api.index("photos/")
+    best = api.search("panorama/").results[0].matches[0]
+
+Each function's module is imported on first use, so that no job waits for another's libraries.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from geo.api.demonstration import demo as demo
+    from geo.api.indexing import index as index
+    from geo.api.indexing import remove as remove
+    from geo.api.searching import search as search
+    from geo.api.speed import bench_speed as bench_speed
+    from geo.api.summary import info as info
+
+_MODULES = {
+    "bench_speed": "speed",
+    "demo": "demonstration",
+    "index": "indexing",
+    "info": "summary",
+    "remove": "indexing",
+    "search": "searching",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_MODULES)

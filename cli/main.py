@@ -2,6 +2,7 @@
 
 import typer
 
+from geo.cli import photos, search, signs
 from geo.cli.output import fail
 from geo.imagery.errors import GeoError, UsageError
 
@@ -11,6 +12,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for command in (search.demo, photos.index, search.search, photos.remove, photos.info):
+    app.command()(command)
+signs.register(app)
 
 
 def main() -> None:

@@ -5,6 +5,9 @@ from typing import Annotated
 
 import typer
 
+METHOD_NAMES = "hsv, hog, surf, classical, resnet, dinov2 or hybrid"
+"""For help texts, which must appear without importing the methods."""
+
 WorkspaceOption = Annotated[
     Path | None,
     typer.Option(

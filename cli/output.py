@@ -18,6 +18,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """`1 photo`, `1,200 photos`."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
 def say(text: str = "") -> None:
     """Print a line of the result."""
     print(printable(text))

@@ -13,13 +13,17 @@ from geo.features.surf.orientation import orient
 
 @dataclass(frozen=True)
 class SurfSettings:
-    """`threshold` is the least Hessian determinant of a keypoint, on OpenCV's scale."""
+    """`threshold` is the least Hessian determinant of a keypoint, on OpenCV's scale.
+
+    `window` scales the patch that is described; 1 is the paper's size.
+    """
 
     threshold: float = 100.0
     octaves: int = 4
     upright: bool = False
     extended: bool = False
     max_points: int | None = None
+    window: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -47,4 +51,5 @@ def surf(image: Bytes, settings: SurfSettings | None = None) -> LocalFeatures:
     blobs = detect(integral, settings.threshold, settings.octaves)
     keypoints = blobs[np.argsort(-blobs[:, 3])[: settings.max_points]]
     keypoints[:, 3] = 0 if settings.upright else orient(integral, keypoints)
-    return LocalFeatures(keypoints, describe(grey, keypoints, settings.extended))
+    windows = keypoints * np.array([1, 1, settings.window, 1], np.float32)
+    return LocalFeatures(keypoints, describe(grey, windows, settings.extended))

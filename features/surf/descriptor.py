@@ -24,15 +24,21 @@ _STEPS = np.arange(_SIDE, dtype=np.float32) - (_SIDE - 1) / 2
 _ACROSS, _DOWN = np.tile(_STEPS, _SIDE), np.repeat(_STEPS, _SIDE)
 
 
-def _pooling_weights() -> Floats:
-    """(4, side): the share of each row or column of responses in each sub-region."""
+# A sub-region's weight is negligible outside ten rows, which start at these.
+_FIRST_ROW = np.array([0, 4, 9, 13])
+_CELL_AREA = 10 * _SIDE
+
+
+def _cell_weights() -> Floats:
+    """(16, 10 × side): the share of each response in each sub-region."""
     centres = 5 * (np.arange(_GRID)[:, None] - 1.5)
-    weights = np.exp(-((_STEPS + 0.5 - centres) ** 2) / (2 * 2.2**2) - centres**2 / (2 * 7.5**2))
-    weights[:, -1] = 0
-    return np.asarray(weights, dtype=np.float32)
+    along = np.exp(-((_STEPS + 0.5 - centres) ** 2) / (2 * 2.2**2) - centres**2 / (2 * 7.5**2))
+    along[:, -1] = 0
+    rows = [along[row, first : first + 10] for row, first in enumerate(_FIRST_ROW)]
+    return np.array([np.outer(row, column).ravel() for row in rows for column in along], np.float32)
 
 
-_POOLING = _pooling_weights()
+_CELL_WEIGHTS = _cell_weights()
 
 
 @kernel
@@ -93,7 +99,6 @@ def _pool(responses: Floats, out: Floats) -> None:
     for channel in range(channels):
         response = responses[channel]
         for cell in range(_GRID * _GRID):
-            # Four sigmas from its centre, a sub-region's weight is nothing.
             first = np.uint64(_FIRST_ROW[cell // _GRID] * _SIDE)
             total = np.float32(0)
             for i in range(_CELL_AREA):
@@ -104,17 +109,6 @@ def _pool(responses: Floats, out: Floats) -> None:
         energy += out[i] * out[i]
     for i in range(len(out)):
         out[i] /= math.sqrt(energy)
-
-
-_FIRST_ROW = np.array([0, 4, 9, 13])
-_CELL_AREA = 10 * _SIDE
-_CELL_WEIGHTS = np.array(
-    [
-        np.outer(_POOLING[row, first : first + 10], _POOLING[column]).ravel()
-        for row, first in enumerate(_FIRST_ROW)
-        for column in range(_GRID)
-    ]
-)
 
 
 @kernel

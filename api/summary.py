@@ -1,0 +1,87 @@
+"""What a workspace holds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from geo.api.paths import PathLike
+from geo.retrieval.methods import METHODS, methods_using
+from geo.workspace.catalogue import FORMAT_VERSION
+from geo.workspace.location import workspace_folder
+from geo.workspace.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class FeatureInfo:
+    """One kind of stored vector, and the size of the set when its vocabulary was fitted."""
+
+    name: str
+    views: int
+    bytes: int
+    fitted_photos: int
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Info:
+    """`default_method` is the one that `search` uses; `bytes` leaves out trained models."""
+
+    workspace: Path
+    format: int
+    synthetic: bool
+    places: int
+    photos: int
+    views: int
+    methods: list[str]
+    default_method: str
+    bytes: int
+    features: list[FeatureInfo]
+
+
+def info(workspace: PathLike | None = None) -> Info:
+    """Describe a workspace.
+
+    Raises:
+        GeoError: nothing is indexed there.
+    """
+    snapshot = Snapshot(workspace_folder(workspace))
+    features = [
+        FeatureInfo(
+            name,
+            stored.view_count,
+            sum(
+                a.nbytes for b in (stored.vocabulary, *stored.segments.values()) for a in b.values()
+            ),
+            stored.fitted_photos,
+            stored.settings,
+        )
+        for name, stored in sorted(snapshot.features.items())
+    ]
+    return Info(
+        workspace=snapshot.folder,
+        format=FORMAT_VERSION,
+        synthetic=snapshot.synthetic,
+        places=snapshot.count("places"),
+        photos=snapshot.count("photos"),
+        views=snapshot.view_count,
+        methods=indexed_methods(snapshot),
+        default_method=default_method(snapshot),
+        bytes=snapshot.catalogue_bytes + sum(feature.bytes for feature in features),
+        features=features,
+    )
+
+
+def indexed_methods(snapshot: Snapshot) -> list[str]:
+    """The methods that can be searched, the most accurate last."""
+    return methods_using(name for name, stored in snapshot.features.items() if stored.segments)
+
+
+def views_lacking(snapshot: Snapshot, method: str) -> int:
+    """How many views a method misses, as when adding it was interrupted."""
+    held = (snapshot.features[name].view_count for name in METHODS[method].features)
+    return snapshot.view_count - min(held)
+
+
+def default_method(snapshot: Snapshot) -> str:
+    """The most accurate of the methods that cover the most views."""
+    return min(reversed(indexed_methods(snapshot)), key=lambda name: views_lacking(snapshot, name))

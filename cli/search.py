@@ -1,0 +1,130 @@
+"""`geo search` and `geo demo`."""
+
+import os
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from geo import api
+from geo.cli.options import METHOD_NAMES, WorkspaceOption
+from geo.cli.output import JsonFlag, count, print_json, print_table, progress_bars, say
+from geo.cli.photos import describe, report_problems
+
+if TYPE_CHECKING:
+    from geo.api.searching import Match, QueryResult, SearchResult
+
+
+def search(
+    query: Annotated[
+        Path,
+        typer.Argument(
+            metavar="QUERY", help="A photo, a 360° photo, or a folder of views of one place."
+        ),
+    ],
+    method: Annotated[
+        str | None,
+        typer.Option(metavar="M", help=f"{METHOD_NAMES}. Default: the best one indexed."),
+    ] = None,
+    top: Annotated[int, typer.Option(min=1, metavar="K", help="How many places to list.")] = 10,
+    each: Annotated[
+        bool, typer.Option("--each", help="Search for every photo or place in QUERY on its own.")
+    ] = False,
+    workspace: WorkspaceOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Find where a photo was taken, among the indexed places."""
+    with progress_bars() as progress:
+        found = api.search(
+            query, method=method, top=top, each=each, workspace=workspace, progress=progress
+        )
+    report_problems(found.skipped, found.notes)
+    if as_json:
+        print_json(asdict(found))
+    elif each:
+        _print_overview(found, query.resolve())
+    else:
+        _print_answer(found)
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to build it.")] = Path(
+        "geo-demo"
+    ),
+    places: Annotated[int, typer.Option(help="How many places, up to 20,000.")] = 200,
+    seed: Annotated[int, typer.Option(help="Another seed gives another world.")] = 0,
+    workspace: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The workspace folder. Default: DIR/.geo")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Build a synthetic Colorado, index it and search it. Needs no network."""
+    with progress_bars() as progress:
+        result = api.demo(folder, places=places, seed=seed, workspace=workspace, progress=progress)
+    if as_json:
+        print_json(asdict(result))
+        return
+    say(describe(result.info))
+    say("\nWhere was panorama/ taken? It is a later visit, in other light.")
+    _print_answer(result.search)
+    elsewhere = workspace or os.environ.get("GEO_WORKSPACE")
+    option = f" --workspace {shlex.quote(str(result.info.workspace))}" if elsewhere else ""
+    say(f"\nTry next:\n  cd {shlex.quote(str(folder))}")
+    for command in ("search panorama/", "search revisits/ --each --method hsv", "info"):
+        say(f"  geo {command}{option}")
+    say("Then, in another folder, on your own geotagged photos:\n  geo index FOLDER")
+
+
+def _print_answer(found: "SearchResult") -> None:
+    (result,) = found.results
+    best = result.matches[0]
+    verdict = "Located at" if result.located else "Not located. The most similar place is"
+    say(f"{verdict} {best.place}: {_position(best)}")
+    say(f"Confidence {_percent(result)}, from {_basis(found)}.")
+    if best.map_url:
+        say(best.map_url)
+    say()
+    rows = [
+        (str(rank), match.place, _position(match), f"{match.score:.3f}", _error(match))
+        for rank, match in enumerate(result.matches, 1)
+    ]
+    print_table(("Rank", "Place", "Position", "Score", "Error" * any(r[-1] for r in rows)), rows)
+
+
+def _print_overview(found: "SearchResult", root: Path) -> None:
+    rows = []
+    for result in found.results:
+        best, first = result.matches[0], result.query[0]
+        path = first.parent if len(result.query) > 1 else first
+        name = str(path.relative_to(root) if root in path.parents else path)
+        verdict = "yes" if result.located else "no"
+        rows.append((name, verdict, _percent(result), best.place, _position(best), _error(best)))
+    error = "Error" * any(row[-1] for row in rows)
+    print_table(("Query", "Located", "Confidence", "Best place", "Position", error), rows)
+    located = sum(result.located for result in found.results)
+    say(f"\nLocated {located:,} of {count(len(rows), 'query', 'queries')}, by {_basis(found)}.")
+
+
+def _basis(found: "SearchResult") -> str:
+    sift = " with SIFT" if found.local_feature == "sift" else ""
+    return f"{found.method}{sift} search{' of synthetic places' if found.synthetic else ''}"
+
+
+def _percent(result: "QueryResult") -> str:
+    return f"{min(int(result.confidence * 100), 99)}%"
+
+
+def _position(match: "Match") -> str:
+    if match.lat is not None:
+        return f"{match.lat:.6f}, {match.lon:.6f}"
+    if match.east_m is not None:
+        return f"{match.east_m:.1f} m east, {match.north_m:.1f} m north"
+    return f"frame {match.frame}"
+
+
+def _error(match: "Match") -> str:
+    if match.error_m is None:
+        return "" if match.error_frames is None else count(match.error_frames, "frame")
+    return f"{match.error_m:.0f} m" if match.error_m < 1000 else f"{match.error_m / 1000:,.1f} km"

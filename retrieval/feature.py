@@ -1,0 +1,89 @@
+"""What a kind of stored vector has to provide for indexing and search."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geo.features.arrays import Bytes, Floats
+from geo.imagery.progress import Progress, silent
+from geo.retrieval.spacing import Metres
+from geo.workspace.bundles import Bundle
+
+ViewIds = NDArray[np.int64]
+Raw = TypeVar("Raw")
+
+
+@dataclass(frozen=True)
+class Sample(Generic[Raw]):
+    """Some views' raw features and (n, 3) positions, drawn from a set of about `total_views`."""
+
+    raws: Sequence[Raw]
+    points_m: Metres
+    total_views: int
+
+
+class Evidence(ABC):
+    """What one feature says about one query view."""
+
+    @abstractmethod
+    def shortlist(self, count: int) -> ViewIds:
+        """The ids of up to `count` of the most similar stored views."""
+
+    @abstractmethod
+    def similarity(self, views: ViewIds) -> Floats:
+        """A quick score for each view; 0 for one that is not stored."""
+
+    def agreement(self, views: ViewIds) -> Floats:
+        """How well each view's parts match the query's in a consistent layout, from 0 upwards."""
+        raise TypeError(f"{type(self).__name__} holds no local features")
+
+
+class Store(ABC, Generic[Raw]):
+    """One feature's stored vectors, opened for search. Safe to share between threads."""
+
+    @abstractmethod
+    def look_up(self, raw: Raw) -> Evidence:
+        """Compare one view, as `Feature.extract` gave it, with all that are stored."""
+
+
+@dataclass(frozen=True)
+class Feature(ABC, Generic[Raw]):
+    """A frozen dataclass of settings that turns views into segments, and segments into a store.
+
+    Fields must be plain JSON values. Two features that compare equal make the same vectors.
+    """
+
+    name: ClassVar[str]
+
+    sample_views: ClassVar[int] = 256
+    """The most views that the vocabulary is fitted on."""
+
+    settled_photos: ClassVar[int] = 3000
+    """A vocabulary fitted for a set of this many photos is never refitted."""
+
+    def prepare(self, *, bulk: bool, progress: Progress = silent) -> "Feature[Raw]":
+        """The feature, ready to extract from many threads (`bulk`) or for a few views."""
+        return self
+
+    @abstractmethod
+    def extract(self, images: Sequence[Bytes]) -> list[Raw]:
+        """What is computed from each RGB view before any vocabulary is known."""
+
+    @abstractmethod
+    def fit(self, sample: Sample[Raw]) -> Bundle:
+        """The vocabulary: whatever is learnt from the references."""
+
+    @abstractmethod
+    def encode(self, vocabulary: Bundle, raws: Sequence[Raw], views: ViewIds) -> Bundle:
+        """A segment, as `geo.retrieval.segments` describes it, that holds these views."""
+
+    @abstractmethod
+    def open(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> Store[Raw]:
+        """Load segments for search."""
+
+
+AnyFeature = Feature[Any]

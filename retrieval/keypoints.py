@@ -1,0 +1,161 @@
+"""Search by local features: each keypoint of the query votes for the views of its neighbours.
+
+All descriptors lie in one FAISS inverted file, 16 bytes each, with their view and position packed
+into their id. A neighbour's vote is how much nearer it is than the last one found (McCann and
+Lowe 2012), so what recurs everywhere, such as a watermark or a bonnet, counts for nothing.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+from geo.features.aggregation import Whitening, fit_whitening, fit_words, padded, sample_rows
+from geo.features.arrays import Bytes, Floats
+from geo.features.local import WORKING_SIDE_PX, LocalKind, local_features, working_image
+from geo.retrieval.feature import Evidence, Feature, Sample, Store, ViewIds
+from geo.retrieval.segments import VIEW_SHIFT, make_segment, read_index
+from geo.retrieval.verification import layout_agreement
+from geo.workspace.bundles import Bundle
+
+_SIZE = 64
+_SUBSPACES = 32
+_MAX_WORDS = 1024
+_PROBED_WORDS = 5
+_NEIGHBOURS = 48
+_VOTING_NEIGHBOURS = 20
+
+_MAX_DISTANCE = 0.85
+"""Squared distance past which a neighbour is no match, however small the workspace."""
+
+
+@dataclass(frozen=True)
+class Points:
+    """A view's keypoints, (n, 3) as x, y and σ in working pixels, with descriptors and weights."""
+
+    frames: Floats
+    descriptors: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Keypoints(Feature[Points]):
+    """SURF, or SIFT in its stead."""
+
+    name = "surf"
+
+    kind: LocalKind = "surf"
+    points: int = 1000
+
+    def extract(self, images: Sequence[Bytes]) -> list[Points]:
+        extracted = []
+        for grey in map(working_image, images):
+            found = local_features(grey, self.kind, self.points)
+            # Road paint is the same all over a country, and it makes the strongest false matches.
+            weights = np.interp(found.keypoints[:, 1] / len(grey), (0.45, 0.8), (1, 0.15))
+            frames = np.ascontiguousarray(found.keypoints[:, :3])
+            extracted.append(Points(frames, found.descriptors, weights.astype(np.float32)))
+        return extracted
+
+    def fit(self, sample: Sample[Points]) -> Bundle:
+        descriptors = sample_rows([points.descriptors for points in sample.raws], 30_000)
+        whitening = fit_whitening(descriptors, _SIZE)
+        # Each subspace of the product quantiser gets a strong axis and a weak one.
+        order = np.stack([np.arange(_SUBSPACES), _SIZE - 1 - np.arange(_SUBSPACES)], axis=1)
+        whitening = Whitening(
+            whitening.mean, np.ascontiguousarray(whitening.axes[:, order.ravel()])
+        )
+        words = min(max(sample.total_views // 3, 8), _MAX_WORDS)
+        index = faiss.index_factory(_SIZE, f"IVF{words},PQ{_SUBSPACES}x4np")
+        whitened = padded(whitening(descriptors), 256)
+        index.quantizer.add(fit_words(whitened, words))
+        index.pq.cp.niter, index.pq.cp.min_points_per_centroid = 8, 1
+        index.train(whitened)
+        return {"index": faiss.serialize_index(index), **vars(whitening)}
+
+    def encode(self, vocabulary: Bundle, raws: Sequence[Points], views: ViewIds) -> Bundle:
+        index = read_index(vocabulary, editable=True)
+        whitening = Whitening(vocabulary["mean"], vocabulary["axes"])
+        ids = [_pack(view, points.frames) for view, points in zip(views, raws, strict=True)]
+        descriptors = np.concatenate([whitening(points.descriptors) for points in raws])
+        index.add_with_ids(descriptors, np.concatenate(ids))
+        return make_segment(index, views)
+
+    def open(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> "KeypointStore":
+        return KeypointStore(vocabulary, segments)
+
+
+def _pack(view: int, frames: Floats) -> NDArray[np.int64]:
+    """Ids of 32 bits for the view, 12 each for x and y in steps of 2 pixels, and 8 for log σ."""
+    x, y = np.clip(np.rint(frames[:, :2] / 2), 0, 4095).astype(np.int64).T
+    scale = np.clip(np.rint(np.log2(frames[:, 2]) * 32 + 32), 0, 255).astype(np.int64)
+    return np.asarray(view << VIEW_SHIFT | x << 20 | y << 8 | scale)
+
+
+def _unpack(ids: NDArray[np.int64]) -> Floats:
+    columns = (2 * (ids >> 20 & 4095), 2 * (ids >> 8 & 4095), np.exp2((ids & 255) / 32 - 1))
+    return np.stack(columns, axis=1, dtype=np.float32)
+
+
+class KeypointStore(Store[Points]):
+    def __init__(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> None:
+        self._whitening = Whitening(vocabulary["mean"], vocabulary["axes"])
+        self._indexes = [read_index(segment) for segment in segments]
+        self._views = np.sort(np.concatenate([segment["views"] for segment in segments]))
+        for index in self._indexes:
+            index.nprobe = _PROBED_WORDS
+
+    def look_up(self, raw: Points) -> "KeypointEvidence":
+        distances, ids = self._neighbours(self._whitening(raw.descriptors))
+        margins = (np.minimum(distances[:, -1:], _MAX_DISTANCE) - distances) * raw.weights[:, None]
+        points, ranks = np.nonzero((margins > 0) & (ids >= 0))
+        ids, margins = ids[points, ranks], margins[points, ranks]
+        # Of a keypoint's neighbours in one view, only the nearest counts.
+        _, kept = np.unique((ids >> VIEW_SHIFT << VIEW_SHIFT) + points, return_index=True)
+        points, ranks, ids, margins = points[kept], ranks[kept], ids[kept], margins[kept]
+        lead = distances[points, _VOTING_NEIGHBOURS] - distances[points, ranks]
+        lead = np.minimum(np.maximum(lead, 0) * raw.weights[points], margins)
+        votes = np.bincount(ids >> VIEW_SHIFT, lead, minlength=self._views[-1] + 1)
+        return KeypointEvidence(self._views, votes[self._views], raw.frames[points], ids, margins)
+
+    def _neighbours(self, descriptors: Floats) -> tuple[Floats, NDArray[np.int64]]:
+        """Squared distances and ids, nearest first. Where too few are found, the id is -1."""
+        found = [index.search(descriptors, _NEIGHBOURS) for index in self._indexes]
+        distances, ids = found[0]
+        if len(found) > 1:
+            distances, ids = faiss.merge_knn_results(*map(np.stack, zip(*found, strict=True)))
+        return np.where(ids < 0, np.float32(4), distances), ids
+
+
+@dataclass(frozen=True)
+class KeypointEvidence(Evidence):
+    """The `votes` for each of the stored `views`, and the matches behind them, ordered by view."""
+
+    views: ViewIds
+    votes: NDArray[np.floating]
+    query_frames: Floats
+    ids: NDArray[np.int64]
+    weights: Floats
+
+    def shortlist(self, count: int) -> ViewIds:
+        return self.views[np.argsort(-self.votes, kind="stable")[:count]]
+
+    def similarity(self, views: ViewIds) -> Floats:
+        rows = np.searchsorted(self.views, views) % len(self.views)
+        return np.where(self.views[rows] == views, self.votes[rows], 0).astype(np.float32)
+
+    def agreement(self, views: ViewIds) -> Floats:
+        owners = self.ids >> VIEW_SHIFT
+        chosen = np.flatnonzero(np.isin(owners, views))
+        chosen = chosen[np.argsort(-self.weights[chosen], kind="stable")]
+        # Likewise, a stored keypoint answers only to its strongest match.
+        chosen = chosen[np.unique(self.ids[chosen], return_index=True)[1]]
+        chosen = chosen[np.lexsort((-self.weights[chosen], owners[chosen]))]
+        return layout_agreement(
+            self.query_frames[chosen] / np.float32(WORKING_SIDE_PX),
+            _unpack(self.ids[chosen]) / np.float32(WORKING_SIDE_PX),
+            self.weights[chosen],
+            np.searchsorted(owners[chosen], np.stack([views, views + 1], axis=1)),
+        )

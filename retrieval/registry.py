@@ -1,0 +1,21 @@
+"""The table of stored features."""
+
+from collections.abc import Callable
+
+from geo.imagery.errors import GeoError
+from geo.retrieval.feature import AnyFeature
+from geo.retrieval.histograms import Hog, Hsv
+from geo.retrieval.keypoints import Keypoints
+from geo.workspace.catalogue import StoredFeature
+
+FEATURES: dict[str, Callable[..., AnyFeature]] = {kind.name: kind for kind in (Hsv, Hog, Keypoints)}
+
+
+def restore(stored: StoredFeature) -> AnyFeature:
+    """The feature that made these vectors."""
+    try:
+        return FEATURES[stored.name](**stored.settings)
+    except (KeyError, TypeError):
+        raise GeoError(
+            f"A newer geo made the workspace's {stored.name} vectors. Upgrade."
+        ) from None

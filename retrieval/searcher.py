@@ -1,0 +1,135 @@
+"""Ranking a workspace's places for the views of one query."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from geo.features.arrays import Bytes, Floats
+from geo.imagery.progress import Progress, silent
+from geo.retrieval.confidence import Standing
+from geo.retrieval.feature import Evidence, ViewIds
+from geo.retrieval.methods import Method
+from geo.retrieval.ranking import score_places
+from geo.retrieval.registry import restore
+from geo.retrieval.segments import without
+from geo.retrieval.spacing import SAME_PLACE_M, distances_m, to_points
+from geo.workspace.snapshot import Snapshot
+
+_BLANK_DEVIATION = 2.0
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What each feature says of one query view, which way it faces, and whether it is blank."""
+
+    evidence: Mapping[str, Evidence]
+    facing_deg: float | None
+    blank: bool
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Place ids with their scores, best first, and the confidence in the first."""
+
+    places: NDArray[np.int64]
+    scores: Floats
+    standing: Standing
+    confidence: float
+
+
+class Searcher:
+    """A snapshot's vectors for one method, loaded. Safe to share between threads.
+
+    `bulk` says that many views will be observed at once. The views in `hidden` are searched as if
+    they had been removed.
+    """
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        method: Method,
+        *,
+        bulk: bool = True,
+        hidden: ViewIds | None = None,
+        progress: Progress = silent,
+    ) -> None:
+        self.method = method
+        hidden = np.empty(0, np.int64) if hidden is None else hidden
+        self.features, self._stores = {}, {}
+        for name in method.features:
+            stored = snapshot.features[name]
+            self.features[name] = restore(stored).prepare(bulk=bulk, progress=progress)
+            segments = [without(segment, hidden) for segment in stored.segments.values()]
+            filled = [segment for segment in segments if len(segment["views"])]
+            self._stores[name] = self.features[name].open(stored.vocabulary, filled)
+
+        views, place_ids, facing_deg = snapshot.read_views()
+        shown = ~np.isin(views, hidden)
+        self._views, self._facing_deg = views[shown], facing_deg[shown]
+        positions = snapshot.read_positions()
+        self._place_ids = np.array(list(positions))
+        self._places = np.searchsorted(self._place_ids, place_ids[shown])
+        self._widest_place = int(np.bincount(self._places).max())
+        self._points_m = to_points(list(positions.values()))
+
+    def extract(self, pixels: Bytes) -> dict[str, Any]:
+        """The method's features of an RGB view."""
+        return {name: feature.extract([pixels])[0] for name, feature in self.features.items()}
+
+    def look_up(self, raws: Mapping[str, Any]) -> dict[str, Evidence]:
+        """Compare a view's features with the stored ones."""
+        return {name: store.look_up(raws[name]) for name, store in self._stores.items()}
+
+    def observe(self, pixels: Bytes, facing_deg: float | None = None) -> Observation:
+        """Extract and look up one view. This is the costly step, and views are independent."""
+        blank = bool(cv2.meanStdDev(pixels)[1].max() < _BLANK_DEVIATION)
+        return Observation(self.look_up(self.extract(pixels)), facing_deg, blank)
+
+    def rank(self, observations: Sequence[Observation], top: int) -> Ranking:
+        """Combine the views of one query, and give the `top` places."""
+        useful = [view for view in observations if not view.blank] or observations
+        rows = self._candidates(useful, top)
+        scores = np.stack([self._score(view.evidence, self._views[rows]) for view in useful])
+        places, starts = np.unique(self._places[rows], return_index=True)
+        query_deg = np.array([view.facing_deg for view in useful], np.float64)
+        totals = score_places(scores, starts, query_deg, self._facing_deg[rows])
+        order = np.argsort(-totals, kind="stable")
+        best = places[order[0]]
+        apart_m = distances_m(self._points_m[[best]], self._points_m[places])[0]
+        standing = Standing(
+            peak=float(scores[:, self._places[rows] == best].max()),
+            score=float(totals[order[0]]),
+            rival=float(totals[apart_m > SAME_PLACE_M].max(initial=-np.inf)),
+            query_views=len(useful),
+            stored_views=len(self._views),
+        )
+        confidence = 0.0 if useful[0].blank else self.method.calibration.confidence(standing)
+        order = order[:top]
+        return Ranking(self._place_ids[places[order]], totals[order], standing, confidence)
+
+    def _candidates(self, observations: Sequence[Observation], top: int) -> NDArray[np.intp]:
+        """The rows of all views of the shortlisted places, place by place."""
+        first, *others = self.method.terms
+        counts = [max(first.shortlist, top * self._widest_place), *(t.shortlist for t in others)]
+        shortlists = [
+            view.evidence[term.feature].shortlist(count)
+            for view in observations
+            for term, count in zip(self.method.terms, counts, strict=True)
+            if count
+        ]
+        places = self._places[np.searchsorted(self._views, np.concatenate(shortlists))]
+        rows = np.flatnonzero(np.isin(self._places, places))
+        return rows[np.argsort(self._places[rows], kind="stable")]
+
+    def _score(self, evidence: Mapping[str, Evidence], views: ViewIds) -> Floats:
+        scores = np.zeros(len(views), np.float32)
+        for term in self.method.terms:
+            chosen = np.argsort(-scores, kind="stable")[: term.limit]
+            source = evidence[term.feature]
+            values = (source.agreement if term.verified else source.similarity)(views[chosen])
+            scores[chosen] += term.weight * (np.log1p(values / term.knee) if term.knee else values)
+        return scores

@@ -1,0 +1,87 @@
+"""Geometric verification of matched points.
+
+A street is not a plane, so no homography holds across it. Instead each pair of matches is checked:
+the step from one point to the other should be the same in both pictures, allowing for the points'
+own change of scale and for an error that grows with the step.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from geo.features.arrays import Floats
+from geo.features.kernel import kernel
+
+_MAX_MATCHES = 300
+
+# Lengths are fractions of the picture's short side.
+_SLACK = np.float32(0.02)
+_SLACK_PER_STEP = np.float32(0.4)
+_MIN_STEP = np.float32(0.03)
+_CROWD_RADIUS = np.float32(0.08)
+_MAX_ZOOM_RATIO = np.float32(1.35)  # Between square roots of zooms.
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+@kernel
+def _compare_pairs(matches: Floats, i: int, start: int, consistency: Floats) -> float:
+    """How consistent match i is with each from `start` on, 0 to 1. Returns how crowded it is."""
+    x, y, u, v = matches[0, start:], matches[1, start:], matches[2, start:], matches[3, start:]
+    roots = matches[4, start:]
+    xi, yi, ui, vi, root = x[i], y[i], u[i], v[i], roots[i]
+    crowd = _ZERO
+    for j in range(len(consistency)):
+        dx, dy, zoom = x[j] - xi, y[j] - yi, root * roots[j]
+        crowd += max(_ZERO, _ONE - (dx * dx + dy * dy) / (_CROWD_RADIUS * _CROWD_RADIUS))
+        step = math.sqrt(zoom * (dx * dx + dy * dy))
+        error_x, error_y = u[j] - ui - zoom * dx, v[j] - vi - zoom * dy
+        allowed = _SLACK + _SLACK_PER_STEP * step
+        fit = _ONE - (error_x * error_x + error_y * error_y) / (zoom * allowed * allowed)
+        alike = max(root, roots[j]) < _MAX_ZOOM_RATIO * min(root, roots[j])
+        consistency[j] = max(fit, _ZERO) * np.float32(alike & (step > _MIN_STEP))
+    return float(crowd)
+
+
+@kernel
+def _support(consistency: Floats, weights: Floats) -> float:
+    total = _ZERO
+    for j in range(len(weights)):
+        total += consistency[j] * weights[j]
+    return float(total)
+
+
+@kernel
+def _score_runs(
+    matches: Floats, runs: NDArray[np.intp], pairs: Floats, work: Floats, scores: Floats
+) -> None:
+    for run in range(len(runs)):
+        start, count = runs[run, 0], min(runs[run, 1] - runs[run, 0], _MAX_MATCHES)
+        weights, backed = work[0, :count], work[1, :count]
+        for i in range(count):
+            # A sign or a logo gives many matches in one spot; together they count as few.
+            crowd = _compare_pairs(matches, i, start, pairs[i, :count])
+            weights[i] = matches[5, start + i] / crowd**0.85
+        for i in range(count):
+            backed[i] = math.sqrt(weights[i] * _support(pairs[i], weights))
+        total = 0.0
+        for i in range(count):
+            total += backed[i] * _support(pairs[i], backed)
+        scores[run] = total ** (1 / 3)
+
+
+def layout_agreement(
+    query: Floats, reference: Floats, weights: Floats, runs: NDArray[np.intp]
+) -> Floats:
+    """Score runs of matches by the weight of those that agree with each other.
+
+    `query` and `reference` are (n, 3): each match's x, y and scale in the two pictures, as
+    fractions of their short sides. `runs` is (views, 2): where each view's matches, strongest
+    first, start and end. A score grows in proportion to the number of true matches.
+    """
+    roots = np.sqrt(reference[:, 2] / query[:, 2])
+    matches = np.array([*query[:, :2].T, *reference[:, :2].T, roots, weights], np.float32)
+    pairs = np.empty((_MAX_MATCHES, _MAX_MATCHES), np.float32)
+    scores = np.empty(len(runs), np.float32)
+    _score_runs(matches, runs, pairs, np.empty((2, _MAX_MATCHES), np.float32), scores)
+    return scores
