@@ -32,8 +32,6 @@ __all__ = [
 ]
 
 PathLike = str | os.PathLike[str]
-_SHORT_SIDE_PX = 160
-"""Enough for a sign that fills a third of its photo."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +110,7 @@ def train_signs(
     from geo.cnn.signs.trainer import train_model, without_classes
     from geo.cnn.training_device import choose_device
     from geo.imagery.signs.reader import read_signs
+    from geo.imagery.signs.records import USUAL_BOX
     from geo.imagery.signs.split import split_signs
 
     settings, tell = settings or SignSettings(), notify or (lambda _: None)
@@ -130,6 +129,8 @@ def train_signs(
     tell(f"Split {split.how}: {len(split.train):,} to train, {len(split.validation):,} to validate")
     if lacking := sorted(set(signs.class_names) - {sign.class_id for sign in split.validation}):
         tell(f"Too few distinct pictures to validate the classes {', '.join(map(str, lacking))}")
+    if settings.net == "compact" and (unboxed := sum(s.box is USUAL_BOX for s in signs.train)):
+        tell(f"{unboxed:,} pictures have no box: their sign is taken to fill the middle 80%")
     if (folder / MANIFEST).exists():
         tell(
             f"The model {name} will be written anew. Its earlier runs are kept in {folder / 'runs'}"
@@ -225,11 +226,12 @@ def _find_pictures(sources: Iterable[PathLike]) -> tuple[list[Path], list[Skippe
 
 def _predict(model: SignModel, paths: list[Path], top: int) -> SignPredictions:
     from geo.imagery.image import load_image
+    from geo.imagery.signs.records import SHORT_SIDE_PX
 
     loaded, skipped = [], []
     for path in paths:
         try:
-            loaded.append((path, load_image(path, _SHORT_SIDE_PX)))
+            loaded.append((path, load_image(path, SHORT_SIDE_PX)))
         except PhotoError as error:
             skipped.append(Skipped(path, str(error)))
     if not loaded:

@@ -17,12 +17,10 @@ from geo.imagery.photo import Skipped
 from geo.imagery.progress import Progress, silent
 from geo.imagery.signs import gtsrb
 from geo.imagery.signs.pickles import read_pickled_signs
-from geo.imagery.signs.records import USUAL_BOX, Sign, SignData
+from geo.imagery.signs.records import SHORT_SIDE_PX, USUAL_BOX, Sign, SignData
 from geo.imagery.signs.tables import Annotation, read_annotations, read_class_names
 
 MAX_UNPACKED_BYTES = 8 * 2**30
-SHORT_SIDE_PX = 128
-"""Larger pictures are shrunk to this; the nets see far fewer pixels."""
 
 # Of several folders for one part, the one that is named first here is used.
 _PART_NAMES = {

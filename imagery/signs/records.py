@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 from geo.imagery.photo import Skipped
 
+SHORT_SIDE_PX = 128
+"""Larger pictures are shrunk to this, which is enough for a sign that fills a third of one."""
+
 USUAL_BOX = (0.1, 0.1, 0.9, 0.9)
 """Where a sign is taken to be when the data does not say: GTSRB leaves a border of a tenth."""
 

@@ -13,7 +13,7 @@ from geo.imagery.signs.records import Sign, SignData
 VALIDATION_SHARE = 0.11
 """As in the published split: 4,410 of 39,209."""
 
-_DUPLICATE_CORRELATION = 0.95
+_DUPLICATE_CORRELATION = 0.9
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,7 @@ class Annotation:
 def read_annotations(path: Path) -> list[Annotation]:
     """The rows of a table of files, classes and, if it has them, boxes."""
     return [
-        Annotation(PureWindowsPath(row.text("path")).name, _class_id(row), _box(row))
+        Annotation(_file_name(row), _class_id(row), _box(row))
         for row in read_delimited(path, _COLUMNS, required=("path", "class_id")).rows
     ]
 
@@ -36,6 +36,12 @@ def read_class_names(path: Path) -> dict[int, str]:
         if names.setdefault(_class_id(row), row.text("sign_name")) != row.text("sign_name"):
             raise row.error("class_id", "has another name in an earlier row")
     return {class_id: name for class_id, name in names.items() if name}
+
+
+def _file_name(row: Row) -> str:
+    if not (name := PureWindowsPath(row.text("path")).name):
+        raise row.error("path", "names no file")
+    return name
 
 
 def _class_id(row: Row) -> int:
