@@ -3,7 +3,7 @@
     python torch_peer.py WEIGHTS HEIGHT WIDTH THREADS [DEPTH]
 
 WEIGHTS is a safetensors file, a folder that holds one, or a Hugging Face name. The net is cut where
-`geo` cuts it, or after DEPTH blocks (DINOv2) or stages (ResNet). Prints the median milliseconds per
+`geo` cuts it, or at block (DINOv2) or stage (ResNet) DEPTH. Prints the median milliseconds per
 image as JSON. The script runs under any interpreter with torch and safetensors, and does not import
 `geo`. It makes the calls that transformers and timm make, without their module overhead.
 """
@@ -55,7 +55,7 @@ def dinov2(weights: dict[str, Any], height: int, width: int, blocks: int) -> Any
         x = F.conv2d(image, *pair("embeddings.patch_embeddings.projection"), stride=14)
         x = torch.cat([weights["embeddings.cls_token"], x.flatten(2).transpose(1, 2)], 1)
         x = x + positions
-        for block in (f"encoder.layer.{index}" for index in range(blocks)):
+        for block in (f"encoder.layer.{index}" for index in range(blocks - 1)):
             y = norm(x, f"{block}.norm1")
             y = F.scaled_dot_product_attention(
                 *(heads(y, f"{block}.attention.attention.{p}") for p in ("query", "key", "value"))
@@ -65,7 +65,8 @@ def dinov2(weights: dict[str, Any], height: int, width: int, blocks: int) -> Any
             y = F.gelu(F.linear(norm(x, f"{block}.norm2"), *pair(f"{block}.mlp.fc1")))
             y = F.linear(y, *pair(f"{block}.mlp.fc2"))
             x = x + y * weights[f"{block}.layer_scale2.lambda1"]
-        return norm(x, "layernorm")
+        last = f"encoder.layer.{blocks - 1}"
+        return F.linear(norm(x, f"{last}.norm1"), *pair(f"{last}.attention.attention.value"))
 
     return forward
 

@@ -16,7 +16,6 @@ import numpy as np
 from geo.cnn.backbones.net import filled
 from geo.cnn.backbones.weights import Floats, Shapes, Weights
 
-_DEFAULT_BLOCKS_DROPPED = 0
 _HEAD_CHANNELS = 64
 _NORM_EPSILON = 1e-6
 _CLASS_TOKEN = "embeddings.cls_token"
@@ -25,7 +24,7 @@ _PROJECTION = "embeddings.patch_embeddings.projection"
 
 
 class Dinov2:
-    """The patch tokens after `depth` blocks, passed through the final normalisation."""
+    """The attention values of block `depth`, which match places better than any block's tokens."""
 
     family = "dinov2"
     default_cells = 432
@@ -38,7 +37,7 @@ class Dinov2:
             raise ValueError("not a whole number of heads")
         self._table_side = math.isqrt(positions - 1)
         self.full_depth = sum(name.endswith(".norm1.weight") for name in weights.shapes)
-        self.depth = max(1, self.full_depth - _DEFAULT_BLOCKS_DROPPED) if depth is None else depth
+        self.depth = self.full_depth if depth is None else depth
         self._offsets = lru_cache(maxsize=16)(self._make_offsets)
 
     def expected_shapes(self) -> Shapes:
@@ -119,12 +118,12 @@ class Dinov2:
         projection = self.weights[f"{_PROJECTION}.weight"].transpose(2, 3, 1, 0)
         projection = _into_stream(projection.reshape(-1, self.channels))
         x = add(offsets, dense(tokens, projection, np.zeros(self.channels, np.float32)))
-        for block in (f"encoder.layer.{index}" for index in range(self.depth)):
+        for block in (f"encoder.layer.{index}" for index in range(self.depth - 1)):
             x = add(x, attend(normalise(x), block))
             x = add(x, feed_forward(normalise(x), block))
-        back = _rotate(np.diag(self.weights["layernorm.weight"])).T
-        x = dense(normalise(x), back, self.weights["layernorm.bias"])
-        return keras.Model([tokens, offsets], x)
+        last = f"encoder.layer.{self.depth - 1}"
+        values = self._reader(f"{last}.attention.attention.value", f"{last}.norm1")
+        return keras.Model([tokens, offsets], dense(normalise(x), *values))
 
     def _reader(self, name: str, norm: str) -> tuple[Floats, Floats]:
         """The kernel and bias of a dense layer that follows a normalisation of the stream."""

@@ -19,9 +19,15 @@ from geo.cnn.lite import LiteModel, Precision, export_lite
 from geo.imagery.errors import GeoError
 from geo.imagery.progress import Progress
 
-_FORMAT = 1  # Raise this when a net's graph changes, so that old exports are not used.
+_FORMAT = 2  # Raise this when a net's graph changes, so that old exports are not used.
 _MEMORY_BYTES = 1_000_000_000
 _SCRATCH_BYTES = 60_000_000  # What one interpreter needs beside its copy of the weights.
+_CHILD_ENVIRONMENT = {
+    "KERAS_BACKEND": "tensorflow",
+    "CUDA_VISIBLE_DEVICES": "-1",
+    # The converter copies the weights many times. This makes glibc return each copy when freed.
+    "MALLOC_MMAP_THRESHOLD_": "262144",
+}
 
 
 def open_export(net: Net, precision: Precision, threads: int, progress: Progress) -> LiteModel:
@@ -50,7 +56,7 @@ def _run_child(net: Net, precision: Precision, path: Path) -> None:
     arguments = [str(net.weights.path), str(net.depth), precision, str(path)]
     child = subprocess.run(
         [sys.executable, "-P", "-m", __name__, *arguments],
-        env=os.environ | {"KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": "-1"},
+        env=os.environ | _CHILD_ENVIRONMENT,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

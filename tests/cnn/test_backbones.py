@@ -41,7 +41,7 @@ def dinov2_tensors(width=128):
 
     layer("embeddings.patch_embeddings.projection", width, 3, 14, 14)
     layer("layernorm", width)
-    for block in ("encoder.layer.0", "encoder.layer.1"):
+    for block in (f"encoder.layer.{index}" for index in range(3)):
         for part in ("attention.query", "attention.key", "attention.value", "output.dense"):
             layer(f"{block}.attention.{part}", width, width)
         layer(f"{block}.mlp.fc1", 4 * width, width)
@@ -76,7 +76,8 @@ def dinov2_by_hand(w, pixels):
         y = linear(norm(x, f"{block}.norm2"), f"{block}.mlp.fc1")
         y = linear(y * (1 + erf(y / np.sqrt(2))) / 2, f"{block}.mlp.fc2")
         x = x + y * w[f"{block}.layer_scale2.lambda1"]
-    return norm(x, "layernorm")[1:].reshape(rows, cols, -1)
+    values = linear(norm(x, "encoder.layer.2.norm1"), "encoder.layer.2.attention.attention.value")
+    return values[1:].reshape(rows, cols, -1)
 
 
 def resnet_tensors():
@@ -121,7 +122,7 @@ def resnet_by_hand(w, pixels):
 
 # The tensors, their reference implementation, its depth, and the side of a cell in pixels.
 FAMILIES = {
-    "dinov2": (dinov2_tensors(), dinov2_by_hand, 2, 14),
+    "dinov2": (dinov2_tensors(), dinov2_by_hand, 3, 14),
     "resnet": (resnet_tensors(), resnet_by_hand, 3, 16),
 }
 RESNET = FAMILIES["resnet"][0]
