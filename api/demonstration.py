@@ -59,5 +59,4 @@ def _earlier_photos(workspace: Path) -> list[Path]:
         return []
     if not snapshot.synthetic:
         raise GeoError(f"{workspace} holds real photos. Give the demo a folder of its own.")
-    places = map(snapshot.place, snapshot.read_positions())
-    return [photo.path for place in places for photo in place.photos]
+    return snapshot.read_paths()

@@ -14,6 +14,7 @@ from geo.imagery.sources import find_photos, is_table, scan
 from geo.imagery.synthetic import is_synthetic
 from geo.retrieval.builder import Builder, remove_photos
 from geo.retrieval.feature import AnyFeature
+from geo.retrieval.learned import Learned
 from geo.retrieval.methods import find_method
 from geo.retrieval.registry import FEATURES
 from geo.workspace.location import workspace_folder
@@ -40,6 +41,7 @@ def index(
     *,
     methods: str | Sequence[str] = ("classical",),
     features: Iterable[AnyFeature] = (),
+    weights: PathLike | None = None,
     workspace: PathLike | None = None,
     progress: Progress = silent,
 ) -> IndexResult:
@@ -48,6 +50,7 @@ def index(
     Methods that the workspace already has are kept up too. Only what is new or changed is
     computed, and an interrupted call resumes. `features` overrides settings, for instance
     `[Keypoints(kind="sift"), Hsv(regions=4)]`; otherwise the stored ones, or the defaults, hold.
+    `weights` is a Hugging Face name or a folder, for the net that `methods` use.
 
     Raises:
         GeoError: a source is unusable, it has no usable photo, or another process is writing.
@@ -55,6 +58,11 @@ def index(
     paths, folder = as_paths(sources), workspace_folder(workspace)
     methods = [methods] if isinstance(methods, str) else methods
     needed = [name for method in methods for name in find_method(method).features]
+    if weights is not None:
+        nets = {name for name in needed if issubclass(FEATURES[name], Learned)}
+        if len(nets) != 1:
+            raise UsageError("Give weights with one net's method: resnet, or dinov2 or hybrid.")
+        features = [*features, FEATURES[nets.pop()](weights=str(weights))]  # type: ignore[call-arg]
     found = scan(paths)
     if paths and not found.photos:
         raise _nothing_usable(found.skipped)

@@ -98,8 +98,14 @@ def search(
         )
     lacking = views_lacking(snapshot, chosen.name)
     queries, skipped = read_queries(Path(query).expanduser(), each)
-    bulk = len(queries) > 1 or len(queries[0].photos) > 1
-    searcher = Searcher(snapshot, chosen, bulk=bulk, progress=progress)
+    photo_count = sum(len(query.photos) for query in queries)
+    try:
+        searcher = Searcher(snapshot, chosen, photo_count, progress)
+    except GeoError as error:
+        others = [name for name in indexed_methods(snapshot) if name != chosen.name]
+        if method or not others:
+            raise
+        raise GeoError(f"{error}\nOr choose another --method: {', '.join(others)}.") from error
     place = cache(snapshot.place)
     results = []
     for done, answer in enumerate(_answer(searcher, queries, top), 1):
@@ -121,7 +127,9 @@ def search(
         method=chosen.name,
         results=results,
         skipped=skipped,
-        notes=[f"{chosen.name} lacks {lacking:,} views. {add_it} to finish it."] if lacking else [],
+        notes=[f"{chosen.name} lacks {lacking:,} view(s). {add_it} to finish it."]
+        if lacking
+        else [],
         synthetic=snapshot.synthetic,
         local_feature=getattr(searcher.features.get("surf"), "kind", None),
     )

@@ -2,7 +2,7 @@
 
 import typer
 
-from geo.cli import photos, search, signs
+from geo.cli import bench, photos, search, signs
 from geo.cli.output import fail
 from geo.imagery.errors import GeoError, UsageError
 
@@ -14,6 +14,7 @@ app = typer.Typer(
 )
 for command in (search.demo, photos.index, search.search, photos.remove, photos.info):
     app.command()(command)
+app.add_typer(bench.app, name="bench")
 signs.register(app)
 
 

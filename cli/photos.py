@@ -37,6 +37,13 @@ def index(
         int | None,
         typer.Option(min=4, max=5, help="5 regions give 960 values (the default), 4 give 768."),
     ] = None,
+    weights: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME_OR_DIR",
+            help="The net of resnet, dinov2 or hybrid: a Hugging Face name, or a folder.",
+        ),
+    ] = None,
     workspace: WorkspaceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -57,6 +64,7 @@ def index(
             sources or (),
             methods=method or "classical",
             features=features,
+            weights=weights,
             workspace=workspace,
             progress=progress,
         )
@@ -70,6 +78,19 @@ def index(
             f"{result.unchanged:,} unchanged, {len(result.skipped):,} skipped."
         )
     say(describe(result.info))
+    if result.added and result.info.default_method == "classical":
+        note(_hybrid_offer(result.info.views))
+
+
+def _hybrid_offer(views: int) -> str:
+    """The figures are those of docs/results.md."""
+    from geo.retrieval.threads import core_count
+
+    minutes = max(1, round(views * 0.16 / core_count() / 60))
+    return (
+        "`geo index --method hybrid` finds more places (HYB% against CLA% on London photos) for a "
+        f"350 MB download, about {minutes:,} min and {max(1, views * 50 // 1000):,} MB of disk."
+    )
 
 
 def remove(

@@ -27,6 +27,9 @@ _Item = TypeVar("_Item")
 
 REFIT_GROWTH = 3
 CHECKPOINT_S = 5.0
+CHECKPOINT_SHARE = 0.05
+"""A large catalogue takes longer to save, so it is saved less often than that."""
+
 _BATCH_PHOTOS = 32
 
 
@@ -49,17 +52,19 @@ class Builder:
         self._writer, self._progress = writer, progress
         self._features: dict[str, AnyFeature] = {}
         self._targets: dict[str, StoredFeature] = {}
+        self._workload = 0
         self._sampled: dict[Path, Extracted] = {}
 
     def build(self, wanted: Mapping[str, AnyFeature], fresh: Mapping[Photo, str]) -> None:
         """Add the `fresh` photos, given with their stamps, and give all photos the features."""
         photos = {path: entry.photo for path, entry in self._writer.entries.items()}
         photos.update((photo.path, photo) for photo in fresh)
+        self._workload = max(2, len(photos) if wanted else len(fresh))
         # A rebuild that was killed goes on, since the newest feature of a name is the target.
         self._targets = {stored.name: stored for stored in self._writer.read_features()}
         self._features = {name: restore(stored) for name, stored in self._targets.items()}
         for name, feature in wanted.items():
-            feature = feature.prepare(bulk=True, progress=self._progress)
+            feature = feature.prepare(views=self._workload, progress=self._progress)
             if name in self._targets and feature == self._features[name]:
                 self._writer.restate_settings(self._targets[name], asdict(feature))
             elif self._targets.pop(name, None):
@@ -163,7 +168,9 @@ class Builder:
 
     def _prepared(self, names: Iterable[str]) -> dict[str, AnyFeature]:
         for name in names:
-            self._features[name] = self._features[name].prepare(bulk=True, progress=self._progress)
+            self._features[name] = self._features[name].prepare(
+                views=self._workload, progress=self._progress
+            )
         return {name: self._features[name] for name in sorted(names)}
 
     @staticmethod
@@ -189,8 +196,8 @@ class Builder:
                 started = time.monotonic()
                 self._checkpoint(finished, segments)
                 finished, segments = [], defaultdict(list)
-                # A large catalogue takes longer to save; keep that to a twentieth of the time.
-                due = time.monotonic() + max(CHECKPOINT_S, 20 * (time.monotonic() - started))
+                saving_s = time.monotonic() - started
+                due = time.monotonic() + max(CHECKPOINT_S, saving_s / CHECKPOINT_SHARE)
             self._progress(stage, done, len(jobs))
 
     def _encode(self, batch: Sequence[_Job]) -> tuple[Sequence[_Job], dict[str, Bundle]]:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-LOCATED_CONFIDENCE = 0.8
+LOCATED_CONFIDENCE = 0.78
 
 _CALIBRATED_VIEWS = 1755
 
@@ -45,4 +45,6 @@ class Calibration:
         """The probability that the best place lies within 100 m of the query."""
         terms = standing.terms(self.least_rival)
         odds = sum(weight * term for weight, term in zip(self.weights, terms, strict=True))
+        # However strong a match is, a distant place that matches as well makes it a toss-up.
+        odds = min(odds, 8 * (standing.score - standing.rival) / self.least_rival)
         return (1 + math.tanh(odds / 2)) / 2

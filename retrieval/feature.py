@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +13,12 @@ from geo.imagery.progress import Progress, silent
 from geo.retrieval.spacing import Metres
 from geo.workspace.bundles import Bundle
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
 ViewIds = NDArray[np.int64]
 Raw = TypeVar("Raw")
+Fitted = TypeVar("Fitted", bound="DataclassInstance")
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,8 @@ class Feature(ABC, Generic[Raw]):
     settled_photos: ClassVar[int] = 3000
     """A vocabulary fitted for a set of this many photos is never refitted."""
 
-    def prepare(self, *, bulk: bool, progress: Progress = silent) -> "Feature[Raw]":
-        """The feature, ready to extract from many threads (`bulk`) or for a few views."""
+    def prepare(self, *, views: int, progress: Progress = silent) -> Self:
+        """The feature, ready to extract. About that many `views` will follow."""
         return self
 
     @abstractmethod
@@ -87,3 +91,8 @@ class Feature(ABC, Generic[Raw]):
 
 
 AnyFeature = Feature[Any]
+
+
+def from_bundle(kind: type[Fitted], vocabulary: Bundle) -> Fitted:
+    """The fitted dataclass whose arrays `vars` put into a vocabulary."""
+    return kind(*(vocabulary[field.name] for field in fields(kind)))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from geo.features.aggregation import Whitening, fit_whitening, fit_words, padded, sample_rows
 from geo.features.arrays import Bytes, Floats
 from geo.features.local import WORKING_SIDE_PX, LocalKind, local_features, working_image
-from geo.retrieval.feature import Evidence, Feature, Sample, Store, ViewIds
+from geo.retrieval.feature import Evidence, Feature, Sample, Store, ViewIds, from_bundle
 from geo.retrieval.segments import VIEW_SHIFT, make_segment, read_index
 from geo.retrieval.verification import layout_agreement
 from geo.workspace.bundles import Bundle
@@ -77,7 +77,7 @@ class Keypoints(Feature[Points]):
 
     def encode(self, vocabulary: Bundle, raws: Sequence[Points], views: ViewIds) -> Bundle:
         index = read_index(vocabulary, editable=True)
-        whitening = Whitening(vocabulary["mean"], vocabulary["axes"])
+        whitening = from_bundle(Whitening, vocabulary)
         ids = [_pack(view, points.frames) for view, points in zip(views, raws, strict=True)]
         descriptors = np.concatenate([whitening(points.descriptors) for points in raws])
         index.add_with_ids(descriptors, np.concatenate(ids))
@@ -101,7 +101,7 @@ def _unpack(ids: NDArray[np.int64]) -> Floats:
 
 class KeypointStore(Store[Points]):
     def __init__(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> None:
-        self._whitening = Whitening(vocabulary["mean"], vocabulary["axes"])
+        self._whitening = from_bundle(Whitening, vocabulary)
         self._indexes = [read_index(segment) for segment in segments]
         self._views = np.sort(np.concatenate([segment["views"] for segment in segments]))
         for index in self._indexes:

@@ -26,34 +26,47 @@ class Term:
 
 @dataclass(frozen=True)
 class Method:
+    """`softness` is the score that is worth a factor of e when neighbours support each other."""
+
     name: str
     terms: tuple[Term, ...]
     calibration: Calibration
+    softness: float | None = None
 
     @property
     def features(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(term.feature for term in self.terms))
 
 
-_UNFITTED = Calibration(0, (0, 0, 0, 0))
-
-METHODS = {
-    method.name: method
-    for method in (
-        Method("hsv", (Term("hsv"),), _UNFITTED),
-        Method("hog", (Term("hog"),), _UNFITTED),
-        Method("surf", (Term("surf", knee=1.0),), _UNFITTED),
-        Method(
-            "classical",
-            (
-                Term("surf", knee=0.3, verified=True),
-                Term("hog", 1.0, shortlist=20),
-                Term("hsv", 0.1, shortlist=5),
-            ),
-            _UNFITTED,
+_TABLE = (
+    Method("hsv", (Term("hsv"),), Calibration(0.496, (-6.21, 5.5, 0.68, -0.59))),
+    Method("hog", (Term("hog"),), Calibration(0.194, (-4.6, 5.35, 2.27, -0.66))),
+    Method("resnet", (Term("resnet"),), Calibration(0.178, (-2.2, 3.98, 4.41, 0.08)), 0.05),
+    Method("surf", (Term("surf", knee=1.0),), Calibration(0.926, (-4.18, 2.31, 0.4, 1.09)), 0.2),
+    Method(
+        "classical",
+        (
+            Term("surf", knee=0.3, verified=True, shortlist=250),
+            Term("hog", 1.0, shortlist=20),
+            Term("hsv", 0.1, shortlist=5),
         ),
-    )
-}
+        Calibration(1.301, (-4.53, 1.88, 1.78, 0.29)),
+        softness=0.3,
+    ),
+    Method("dinov2", (Term("dinov2"),), Calibration(0.089, (-3.22, 20.0, 1.13, -0.31)), 0.03),
+    Method(
+        "hybrid",
+        (
+            Term("dinov2", 3.0, shortlist=60),
+            Term("surf", 0.75, knee=1.0, verified=True, shortlist=30),
+            Term("dinov2", 1.0, knee=4.0, verified=True, shortlist=0, limit=40),
+        ),
+        Calibration(1.457, (-4.54, 1.28, 2.41, 0.02)),
+        softness=0.3,
+    ),
+)
+
+METHODS = {method.name: method for method in _TABLE}
 """From the least accurate to the most."""
 
 

@@ -4,6 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geo.features.arrays import Floats
+from geo.retrieval.spacing import Metres, distances_m
+
+_LEADERS = 40
+_REACH_M = 30.0
+_NEIGHBOUR_SHARE = 0.8
 
 _TURNS_DEG = np.arange(0, 360, 15)
 _OVERLAP_DEG = 55
@@ -34,3 +39,19 @@ def score_places(
         paired = np.maximum.reduceat(np.where(apart, -np.inf, scores), starts, axis=1)
         best = np.maximum(best, np.where(np.isinf(paired), middling, paired).mean(axis=0))
     return best
+
+
+def add_neighbours(scores: Floats, points_m: Metres, softness: float) -> Floats:
+    """Let places that match well lend support to those a few steps away.
+
+    Scores are read as `softness` × log-odds. A lone place keeps its score, and a neighbour counts
+    for less than the place itself, so a clear best match stays first.
+    """
+    leaders = np.argsort(-scores, kind="stable")[:_LEADERS]
+    odds = np.exp((scores.astype(np.float64) - scores.max()) / softness)
+    shares = _NEIGHBOUR_SHARE * np.exp(
+        -((distances_m(points_m, points_m[leaders]) / _REACH_M) ** 2)
+    )
+    shares[leaders, np.arange(len(leaders))] = 0
+    supported = np.log(odds + shares @ odds[leaders] + 1e-300)
+    return np.asarray(scores.max() + softness * supported, np.float32)

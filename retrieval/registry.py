@@ -1,14 +1,16 @@
 """The table of stored features."""
 
-from collections.abc import Callable
-
 from geo.imagery.errors import GeoError
 from geo.retrieval.feature import AnyFeature
 from geo.retrieval.histograms import Hog, Hsv
 from geo.retrieval.keypoints import Keypoints
+from geo.retrieval.learned import Resnet
+from geo.retrieval.patches import Dinov2
 from geo.workspace.catalogue import StoredFeature
 
-FEATURES: dict[str, Callable[..., AnyFeature]] = {kind.name: kind for kind in (Hsv, Hog, Keypoints)}
+FEATURES: dict[str, type[AnyFeature]] = {
+    kind.name: kind for kind in (Hsv, Hog, Keypoints, Resnet, Dinov2)
+}
 
 
 def restore(stored: StoredFeature) -> AnyFeature:

@@ -1,6 +1,7 @@
 """Ranking a workspace's places for the views of one query."""
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,13 @@ from numpy.typing import NDArray
 from geo.features.arrays import Bytes, Floats
 from geo.imagery.progress import Progress, silent
 from geo.retrieval.confidence import Standing
-from geo.retrieval.feature import Evidence, ViewIds
+from geo.retrieval.feature import Evidence, Store, ViewIds
 from geo.retrieval.methods import Method
-from geo.retrieval.ranking import score_places
+from geo.retrieval.ranking import add_neighbours, score_places
 from geo.retrieval.registry import restore
 from geo.retrieval.segments import without
-from geo.retrieval.spacing import SAME_PLACE_M, distances_m, to_points
+from geo.retrieval.spacing import SAME_PLACE_M, Metres, distances_m, to_points
+from geo.workspace.bundles import Bundle
 from geo.workspace.snapshot import Snapshot
 
 _BLANK_DEVIATION = 2.0
@@ -44,37 +46,47 @@ class Ranking:
 class Searcher:
     """A snapshot's vectors for one method, loaded. Safe to share between threads.
 
-    `bulk` says that many views will be observed at once. The views in `hidden` are searched as if
-    they had been removed.
+    About `query_views` views will be observed.
     """
 
     def __init__(
-        self,
-        snapshot: Snapshot,
-        method: Method,
-        *,
-        bulk: bool = True,
-        hidden: ViewIds | None = None,
-        progress: Progress = silent,
+        self, snapshot: Snapshot, method: Method, query_views: int = 2, progress: Progress = silent
     ) -> None:
         self.method = method
-        hidden = np.empty(0, np.int64) if hidden is None else hidden
-        self.features, self._stores = {}, {}
-        for name in method.features:
-            stored = snapshot.features[name]
-            self.features[name] = restore(stored).prepare(bulk=bulk, progress=progress)
-            segments = [without(segment, hidden) for segment in stored.segments.values()]
-            filled = [segment for segment in segments if len(segment["views"])]
-            self._stores[name] = self.features[name].open(stored.vocabulary, filled)
-
-        views, place_ids, facing_deg = snapshot.read_views()
-        shown = ~np.isin(views, hidden)
-        self._views, self._facing_deg = views[shown], facing_deg[shown]
+        self._stored = {name: snapshot.features[name] for name in method.features}
+        self.features = {
+            name: restore(stored).prepare(views=query_views, progress=progress)
+            for name, stored in self._stored.items()
+        }
+        self._stores = self._open(lambda segment: segment)
+        self._views, place_ids, self._facing_deg = snapshot.read_views()
         positions = snapshot.read_positions()
         self._place_ids = np.array(list(positions))
-        self._places = np.searchsorted(self._place_ids, place_ids[shown])
-        self._widest_place = int(np.bincount(self._places).max())
         self._points_m = to_points(list(positions.values()))
+        self._places = np.searchsorted(self._place_ids, place_ids)
+        self._widest_place = int(np.bincount(self._places).max())
+
+    def ranking_by(self, method: Method) -> "Searcher":
+        """A searcher for another method that needs no other features. Observations suit both."""
+        other = copy.copy(self)
+        other.method = method
+        return other
+
+    def away_from(self, points_m: Metres, radius_m: float) -> "Searcher":
+        """A searcher that lacks the places near any of these points, for testing false answers."""
+        near = distances_m(self._points_m[self._places], points_m).min(axis=1) <= radius_m
+        other = copy.copy(self)
+        other._stores = self._open(lambda segment: without(segment, self._views[near]))
+        other._views, other._places = self._views[~near], self._places[~near]
+        other._facing_deg = self._facing_deg[~near]
+        return other
+
+    def _open(self, edit: Callable[[Bundle], Bundle]) -> dict[str, Store[Any]]:
+        stores = {}
+        for name, stored in self._stored.items():
+            segments = [kept for kept in map(edit, stored.segments.values()) if len(kept["views"])]
+            stores[name] = self.features[name].open(stored.vocabulary, segments)
+        return stores
 
     def extract(self, pixels: Bytes) -> dict[str, Any]:
         """The method's features of an RGB view."""
@@ -97,18 +109,22 @@ class Searcher:
         places, starts = np.unique(self._places[rows], return_index=True)
         query_deg = np.array([view.facing_deg for view in useful], np.float64)
         totals = score_places(scores, starts, query_deg, self._facing_deg[rows])
-        order = np.argsort(-totals, kind="stable")
-        best = places[order[0]]
+        softness = self.method.softness
+        backed = add_neighbours(totals, self._points_m[places], softness) if softness else totals
+        first = backed.argmax()
+        best = places[first]
         apart_m = distances_m(self._points_m[[best]], self._points_m[places])[0]
         standing = Standing(
             peak=float(scores[:, self._places[rows] == best].max()),
-            score=float(totals[order[0]]),
-            rival=float(totals[apart_m > SAME_PLACE_M].max(initial=-np.inf)),
+            score=float(backed[first]),
+            rival=float(backed[apart_m > SAME_PLACE_M].max(initial=-np.inf)),
             query_views=len(useful),
             stored_views=len(self._views),
         )
         confidence = 0.0 if useful[0].blank else self.method.calibration.confidence(standing)
-        order = order[:top]
+        # Neighbours only choose the winner; they would crowd other candidates out of the list.
+        totals[first] = backed[first]
+        order = np.argsort(-totals, kind="stable")[:top]
         return Ranking(self._place_ids[places[order]], totals[order], standing, confidence)
 
     def _candidates(self, observations: Sequence[Observation], top: int) -> NDArray[np.intp]:

@@ -27,7 +27,9 @@ class VectorFeature(Feature[Raw]):
         return None
 
     def encode(self, vocabulary: Bundle, raws: Sequence[Raw], views: ViewIds) -> Bundle:
-        vectors = self.vectors(vocabulary, raws)
+        return self.segment(self.vectors(vocabulary, raws), views)
+
+    def segment(self, vectors: Floats, views: ViewIds) -> Bundle:
         size = vectors.shape[1]
         bounds, kinds = self.byte_range(size), faiss.ScalarQuantizer
         kind = kinds.QT_8bit_uniform if bounds else kinds.QT_fp16
@@ -55,7 +57,7 @@ class VectorStore(Store[Raw]):
     def find(self, views: ViewIds) -> Iterator[tuple[int, NDArray[np.intp], NDArray[np.intp]]]:
         """For each segment that has some: its number, their places in `views`, and their rows."""
         for number, (segment, order) in enumerate(zip(self.segments, self._orders, strict=True)):
-            stored = np.asarray(segment["views"])
+            stored = segment["views"]
             rows = order[np.searchsorted(stored, views, sorter=order) % len(order)]
             found = np.flatnonzero(stored[rows] == views)
             if len(found):

@@ -85,3 +85,27 @@ def layout_agreement(
     scores = np.empty(len(runs), np.float32)
     _score_runs(matches, runs, pairs, np.empty((2, _MAX_MATCHES), np.float32), scores)
     return scores
+
+
+def grid_agreement(
+    similarity: Floats,
+    query_weights: Floats,
+    reference_weights: Floats,
+    query_columns: int,
+    reference_columns: int,
+) -> float:
+    """Score two grids of patches by their mutual best matches.
+
+    `similarity` is (query patches, reference patches), each in reading order. A match counts by
+    how many others within three cells of it moved the same way, to within one cell.
+    """
+    nearest = similarity.argmax(axis=1)
+    best = similarity[np.arange(len(nearest)), nearest]
+    query = np.flatnonzero(best >= similarity.max(axis=0)[nearest])
+    reference = nearest[query]
+    cells = np.array(np.divmod(query, query_columns), np.int16)
+    shifts = np.array(np.divmod(reference, reference_columns), np.int16) - cells
+    alike = (np.abs(cells[:, None] - cells[..., None]) <= 3).all(axis=0)
+    alike &= (np.abs(shifts[:, None] - shifts[..., None]) <= 1).all(axis=0)
+    weights = np.maximum(best[query], 0) ** 2 * query_weights[query] * reference_weights[reference]
+    return float(weights @ np.sqrt(alike.sum(axis=1) - 1))

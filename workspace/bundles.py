@@ -41,7 +41,7 @@ def read_bundle(workspace: Path, name: str, keys: Collection[str]) -> Bundle:
     """Map the arrays into memory. They stay readable even if a writer then deletes the files."""
     folder = workspace / _FOLDER / name
     try:
-        return {key: np.load(folder / f"{key}.npy", mmap_mode="r") for key in keys}
+        return {key: np.asarray(np.load(folder / f"{key}.npy", mmap_mode="r")) for key in keys}
     except (FileNotFoundError, ValueError, EOFError) as error:
         raise GeoError(
             f"The workspace is damaged: {folder} is incomplete. Restore it from a copy, or "

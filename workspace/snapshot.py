@@ -43,6 +43,11 @@ class Snapshot(Catalogue):
         table = np.array(rows, dtype=np.float64)
         return table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2]
 
+    def read_paths(self) -> list[Path]:
+        """Where each photo is."""
+        rows = self.database.execute("SELECT path, relative_path FROM photos ORDER BY id")
+        return [self._locate(*row) for row in rows]
+
     def read_positions(self) -> dict[int, Position]:
         """Each place's position by its id, ascending."""
         query = f"SELECT id, {', '.join(POSITION_COLUMNS)} FROM places ORDER BY id"
