@@ -1,5 +1,8 @@
 """The `geo` command."""
 
+import atexit
+import gc
+
 import typer
 
 from geo.cli import bench, photos, search, signs
@@ -20,6 +23,10 @@ signs.register(app)
 
 def main() -> None:
     """Run the command line, turning expected failures into one message and an exit status."""
+    # Importing the libraries makes many objects and little garbage. Searching them for cycles,
+    # on the way and again at exit, would take a quarter of a search's time.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="geo")
     except UsageError as error:

@@ -41,6 +41,10 @@ class Evidence(ABC):
     def similarity(self, views: ViewIds) -> Floats:
         """A quick score for each view; 0 for one that is not stored."""
 
+    def closeness(self, views: ViewIds) -> Floats:
+        """From 0 to 1: whether each view shows the query's scene from the same distance."""
+        return np.zeros(len(views), np.float32)
+
     def agreement(self, views: ViewIds) -> Floats:
         """How well each view's parts match the query's in a consistent layout, from 0 upwards."""
         raise TypeError(f"{type(self).__name__} holds no local features")

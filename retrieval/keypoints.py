@@ -26,6 +26,7 @@ _MAX_WORDS = 1024
 _PROBED_WORDS = 5
 _NEIGHBOURS = 48
 _VOTING_NEIGHBOURS = 20
+_SAME_ZOOM = 0.12
 
 _MAX_DISTANCE = 0.85
 """Squared distance past which a neighbour is no match, however small the workspace."""
@@ -147,6 +148,14 @@ class KeypointEvidence(Evidence):
         return np.where(self.views[rows] == views, self.votes[rows], 0).astype(np.float32)
 
     def agreement(self, views: ViewIds) -> Floats:
+        return self._verify(views)[0]
+
+    def closeness(self, views: ViewIds) -> Floats:
+        # A bonus for no zoom, and no growing penalty: another lens zooms every view alike.
+        scores, zooms = self._verify(views)
+        return np.asarray(np.exp(-((np.log(zooms) / _SAME_ZOOM) ** 2)) * (scores > 0))
+
+    def _verify(self, views: ViewIds) -> tuple[Floats, Floats]:
         owners = self.ids >> VIEW_SHIFT
         chosen = np.flatnonzero(np.isin(owners, views))
         chosen = chosen[np.argsort(-self.weights[chosen], kind="stable")]

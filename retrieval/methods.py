@@ -26,12 +26,16 @@ class Term:
 
 @dataclass(frozen=True)
 class Method:
-    """`softness` is the score that is worth a factor of e when neighbours support each other."""
+    """`softness` is the score that is worth a factor of e when neighbours support each other.
+
+    `closeness` is the bonus, among the winner's neighbours, for a view from the query's distance.
+    """
 
     name: str
     terms: tuple[Term, ...]
     calibration: Calibration
     softness: float | None = None
+    closeness: float = 0.0
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -52,6 +56,7 @@ _TABLE = (
         ),
         Calibration(1.301, (-4.53, 1.88, 1.78, 0.29)),
         softness=0.3,
+        closeness=0.5,
     ),
     Method("dinov2", (Term("dinov2"),), Calibration(0.089, (-3.22, 20.0, 1.13, -0.31)), 0.03),
     Method(

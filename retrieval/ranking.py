@@ -54,4 +54,4 @@ def add_neighbours(scores: Floats, points_m: Metres, softness: float) -> Floats:
     )
     shares[leaders, np.arange(len(leaders))] = 0
     supported = np.log(odds + shares @ odds[leaders] + 1e-300)
-    return np.asarray(scores.max() + softness * supported, np.float32)
+    return np.asarray(np.maximum(scores.max() + softness * supported, scores), np.float32)

@@ -21,6 +21,7 @@ from geo.retrieval.spacing import SAME_PLACE_M, Metres, distances_m, to_points
 from geo.workspace.bundles import Bundle
 from geo.workspace.snapshot import Snapshot
 
+_NEARBY_M = 50.0
 _BLANK_DEVIATION = 2.0
 
 
@@ -106,26 +107,43 @@ class Searcher:
         useful = [view for view in observations if not view.blank] or observations
         rows = self._candidates(useful, top)
         scores = np.stack([self._score(view.evidence, self._views[rows]) for view in useful])
-        places, starts = np.unique(self._places[rows], return_index=True)
-        query_deg = np.array([view.facing_deg for view in useful], np.float64)
-        totals = score_places(scores, starts, query_deg, self._facing_deg[rows])
-        softness = self.method.softness
-        backed = add_neighbours(totals, self._points_m[places], softness) if softness else totals
+        places, totals, backed = self._combine(useful, rows, scores)
         first = backed.argmax()
-        best = places[first]
-        apart_m = distances_m(self._points_m[[best]], self._points_m[places])[0]
+        apart_m = distances_m(self._points_m[places[[first]]], self._points_m[places])[0]
         standing = Standing(
-            peak=float(scores[:, self._places[rows] == best].max()),
+            peak=float(scores[:, self._places[rows] == places[first]].max()),
             score=float(backed[first]),
             rival=float(backed[apart_m > SAME_PLACE_M].max(initial=-np.inf)),
             query_views=len(useful),
             stored_views=len(self._views),
         )
         confidence = 0.0 if useful[0].blank else self.method.calibration.confidence(standing)
+
+        # Views from further along the street match well too. Prefer one from the same distance.
+        if self.method.closeness and np.count_nonzero(apart_m <= _NEARBY_M) > 1:
+            near = np.isin(self._places[rows], places[apart_m <= _NEARBY_M])
+            views = self._views[rows[near]]
+            bonus = [sum(e.closeness(views) for e in view.evidence.values()) for view in useful]
+            refined = scores[:, near] + self.method.closeness * np.array(bonus, np.float32)
+            nearby, _, backed = self._combine(useful, rows[near], refined)
+            first = np.searchsorted(places, nearby[backed.argmax()])
+
         # Neighbours only choose the winner; they would crowd other candidates out of the list.
-        totals[first] = backed[first]
+        totals[first] = np.inf
         order = np.argsort(-totals, kind="stable")[:top]
+        totals[first] = standing.score
         return Ranking(self._place_ids[places[order]], totals[order], standing, confidence)
+
+    def _combine(
+        self, observations: Sequence[Observation], rows: NDArray[np.intp], scores: Floats
+    ) -> tuple[NDArray[np.intp], Floats, Floats]:
+        """The places of these rows, and their scores without and with their neighbours' support."""
+        places, starts = np.unique(self._places[rows], return_index=True)
+        query_deg = np.array([view.facing_deg for view in observations], np.float64)
+        totals = score_places(scores, starts, query_deg, self._facing_deg[rows])
+        if self.method.softness is None:
+            return places, totals, totals
+        return places, totals, add_neighbours(totals, self._points_m[places], self.method.softness)
 
     def _candidates(self, observations: Sequence[Observation], top: int) -> NDArray[np.intp]:
         """The rows of all views of the shortlisted places, place by place."""

@@ -52,6 +52,19 @@ def _support(consistency: Floats, weights: Floats) -> float:
 
 
 @kernel
+def _spread(x: Floats, y: Floats, pairs: Floats, weights: Floats) -> float:
+    """The summed length of the steps between consistent matches, in one of the pictures."""
+    total = _ZERO
+    for i in range(len(weights)):
+        consistency, row = pairs[i], _ZERO
+        for j in range(i):
+            dx, dy = x[j] - x[i], y[j] - y[i]
+            row += consistency[j] * weights[j] * math.sqrt(dx * dx + dy * dy)
+        total += weights[i] * row
+    return float(total) + 1e-9
+
+
+@kernel
 def _score_runs(
     matches: Floats, runs: NDArray[np.intp], pairs: Floats, work: Floats, scores: Floats
 ) -> None:
@@ -67,24 +80,27 @@ def _score_runs(
         total = 0.0
         for i in range(count):
             total += backed[i] * _support(pairs[i], backed)
-        scores[run] = total ** (1 / 3)
+        before = _spread(matches[0, start:], matches[1, start:], pairs, backed)
+        after = _spread(matches[2, start:], matches[3, start:], pairs, backed)
+        scores[0, run], scores[1, run] = total ** (1 / 3), after / before
 
 
 def layout_agreement(
     query: Floats, reference: Floats, weights: Floats, runs: NDArray[np.intp]
-) -> Floats:
+) -> tuple[Floats, Floats]:
     """Score runs of matches by the weight of those that agree with each other.
 
     `query` and `reference` are (n, 3): each match's x, y and scale in the two pictures, as
     fractions of their short sides. `runs` is (views, 2): where each view's matches, strongest
-    first, start and end. A score grows in proportion to the number of true matches.
+    first, start and end. Returns each run's score, which grows in proportion to the number of
+    true matches, and its zoom: how much larger the reference shows what they share.
     """
     roots = np.sqrt(reference[:, 2] / query[:, 2])
     matches = np.array([*query[:, :2].T, *reference[:, :2].T, roots, weights], np.float32)
     pairs = np.empty((_MAX_MATCHES, _MAX_MATCHES), np.float32)
-    scores = np.empty(len(runs), np.float32)
+    scores = np.empty((2, len(runs)), np.float32)
     _score_runs(matches, runs, pairs, np.empty((2, _MAX_MATCHES), np.float32), scores)
-    return scores
+    return scores[0], scores[1]
 
 
 def grid_agreement(

@@ -15,9 +15,13 @@ COMPASS = np.array([0.0, 90, 180, 270])
 UNKNOWN = np.full(4, np.nan)
 
 
-def agreement(query, reference):
+def verify(query, reference):
     weights, runs = np.ones(len(query), np.float32), np.array([[0, len(query)]])
-    return layout_agreement(np.float32(query), np.float32(reference), weights, runs)[0]
+    return layout_agreement(np.float32(query), np.float32(reference), weights, runs)
+
+
+def agreement(query, reference):
+    return verify(query, reference)[0][0]
 
 
 def frames(count, seed=0):
@@ -29,6 +33,7 @@ def test_a_shifted_and_zoomed_layout_beats_a_random_one(zoom, shift, seed):
     query = frames(40, seed)
     moved = agreement(query, query * zoom + (shift, -shift, 0))
     assert moved == pytest.approx(agreement(query, query), rel=0.02)
+    assert verify(query, query * zoom)[1][0] == pytest.approx(zoom, rel=1e-3)
     assert moved > 4 * agreement(query, frames(40, seed + 100))
 
 
