@@ -23,7 +23,8 @@ class Photo:
     """An image file and what is known about it.
 
     `path` is absolute. `heading_deg` is the bearing of the picture's centre, clockwise from
-    north. `time` is in Unix seconds. `place` is a name that the source gave, if any.
+    north. `time` is in Unix seconds. `place` is a name that the source gave, if any. `link`
+    is the page that publishes the photo.
     """
 
     path: Path
@@ -36,6 +37,7 @@ class Photo:
     region: str | None = None
     author: str | None = None
     license: str | None = None
+    link: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,6 +34,7 @@ COLUMNS = {
     "region": (),
     "author": ("creator", "photographer"),
     "license": ("licence",),
+    "link": (),
 }
 _PAIRS = (("lat", "lon"), ("easting", "northing"))
 _METRES_PER_FOOT = 0.3048
@@ -77,6 +78,7 @@ def read_table(path: Path) -> list[Entry]:
             region=row.text("region") or None,
             author=row.text("author") or None,
             license=row.text("license") or None,
+            link=row.text("link") or None,
         )
         entries.append(Entry(row, photo))
     return entries

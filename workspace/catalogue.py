@@ -33,7 +33,7 @@ CREATE TABLE photos (
     path BLOB NOT NULL, relative_path BLOB NOT NULL,
     lat REAL, lon REAL, east_m REAL, north_m REAL, frame INTEGER,
     heading_deg REAL, elevation_m REAL, time REAL,
-    place BLOB, sequence TEXT, region TEXT, author TEXT, license TEXT
+    place BLOB, sequence TEXT, region TEXT, author TEXT, license TEXT, link TEXT
 );
 CREATE INDEX photos_by_place ON photos (place_id);
 CREATE TABLE views (id INTEGER PRIMARY KEY, photo_id INTEGER NOT NULL, facing_deg REAL);

@@ -1,0 +1,183 @@
+"""The sign commands from end to end, on drawn signs and with the shipped model."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import typer
+from PIL import Image
+from typer.testing import CliRunner
+
+from geo.api.signs import load_sign_model, predict_signs
+from geo.cli.signs import register
+from geo.cnn.signs.model import SHIPPED, read_manifest
+from geo.cnn.signs.scoring import score
+from geo.imagery.errors import GeoError
+from geo.imagery.signs.reader import read_signs
+
+RED, BLUE, WHITE, YELLOW = (200, 25, 35), (20, 70, 170), (240, 240, 240), (245, 190, 20)
+NO_ENTRY, PRIORITY_ROAD, AHEAD_ONLY = 17, 12, 35
+
+
+def drawn(class_id, seed=0, margins=(25, 25, 25, 25)):
+    """A synthetic sign of 200 pixels on a mottled wall, with margins left, top, right, bottom."""
+    left, top, right, bottom = margins
+    wall = np.random.default_rng(seed).integers(20, 180, (5, 5, 3), np.uint8)
+    image = cv2.resize(wall, (left + 200 + right, top + 200 + bottom))
+    sign = image[top : top + 200, left : left + 200]
+    if class_id == PRIORITY_ROAD:
+        for reach, colour in ((100, WHITE), (60, YELLOW)):
+            corners = 100 + reach * np.array([[0, 1], [1, 0], [0, -1], [-1, 0]])
+            cv2.fillConvexPoly(sign, corners, colour)
+    elif class_id == NO_ENTRY:
+        cv2.circle(sign, (100, 100), 98, RED, -1)
+        cv2.rectangle(sign, (20, 83), (180, 117), WHITE, -1)
+    else:
+        cv2.circle(sign, (100, 100), 98, BLUE, -1)
+        cv2.rectangle(sign, (87, 70), (113, 180), WHITE, -1)
+        cv2.fillConvexPoly(sign, np.array([[100, 15], [62, 80], [138, 80]]), WHITE)
+    return image
+
+
+def geo(*arguments):
+    app = typer.Typer()
+    register(app)
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("signs")
+    for part, seeds in (("train", range(12)), ("test", range(50, 54))):
+        for class_id in (NO_ENTRY, PRIORITY_ROAD, AHEAD_ONLY):
+            (folder / part / str(class_id)).mkdir(parents=True)
+            for seed in seeds:
+                picture = Image.fromarray(drawn(class_id, seed + class_id * 100)).resize((48, 48))
+                picture.save(folder / part / str(class_id) / f"{seed}.png")
+    return folder
+
+
+def train(data, workspace, *options):
+    result = geo("train-cnn", "signs", "--data", data, "--workspace", workspace, "--json", *options)
+    return json.loads(result.stdout), result.stderr
+
+
+def test_train_the_default_net_then_predict(data, tmp_path):
+    report, notes = train(data, tmp_path, "--epochs", 3, "--test", "--leave-out", AHEAD_ONLY)
+    assert "near-duplicates" in notes and "Device: " in notes
+    assert (report["test"]["accuracy"]["value"], report["test"]["accuracy"]["images"]) == (1, 8)
+    assert report["test"]["others_not_known"]["images"] == 4
+    shutil.rmtree(tmp_path / "models/signs-compact/runs")
+    options = "--model", "signs-compact", "--workspace", tmp_path, "--json"
+    results = json.loads(geo("predict", "signs", data / "test/17", *options).stdout)["results"]
+    assert [[guess["class"] for guess in result["top"]] for result in results] == [[17, 12]] * 4
+
+
+def test_an_ensemble_reuses_the_members_there_are(data, tmp_path):
+    train(data, tmp_path, "--net", "ciresan", "--epochs", 2)
+    folder = tmp_path / "models/signs-ciresan"
+    (history,) = folder.glob("runs/*/net/history.json")
+    first = history.read_text()
+    report, _ = train(data, tmp_path, "--net", "ciresan", "--epochs", 2, "--members", 2, "--test")
+    assert history.read_text() == first
+    assert [member["seed"] for member in report["members"]] == [0, 1]
+    members = read_manifest(folder).members
+    assert [member.preprocessing for member in members] == ["lcn", "clahe"]
+
+    import keras
+
+    from geo.cnn.signs.pixels import PREPROCESSING
+
+    picture = cv2.resize(drawn(NO_ENTRY), (32, 32))
+    nets = map(keras.saving.load_model, sorted(folder.glob("runs/*/net/net.keras")))
+    logits = [
+        net(PREPROCESSING[m.preprocessing](picture[None]))
+        for net, m in zip(nets, members, strict=True)
+    ]
+    mean = np.mean(keras.ops.softmax(np.array(logits)), axis=0)
+    np.testing.assert_allclose(
+        np.exp(load_sign_model(folder).log_scores([picture])), mean, atol=5e-3
+    )
+
+
+def test_inception_with_its_options(data, tmp_path):
+    options = "--augment", "zoom,replicate", "--l2", 1.0, "--batch-norm", "--epochs", 1
+    train(data, tmp_path, "--net", "inception", *options)
+    folder = tmp_path / "models/signs-inception"
+    assert read_manifest(folder).training["settings"]["augment"] == ["zoom", "replicate"]
+    (history,) = folder.glob("runs/*/net/history.json")
+    assert json.loads(history.read_text())[0]["metrics"]["loss"] > 100  # The penalty is in it.
+
+
+@pytest.mark.parametrize(
+    "margins", [(0, 0, 0, 0), (25, 25, 25, 25), (110, 110, 110, 110), (160, 10, 60, 30)]
+)
+@pytest.mark.parametrize("scale", [0.15, 6])
+def test_the_shipped_model_reads_any_crop(tmp_path, margins, scale):
+    classes = PRIORITY_ROAD, NO_ENTRY, AHEAD_ONLY
+    for class_id in classes:
+        image = Image.fromarray(drawn(class_id, margins=margins))
+        size = round(image.width * scale), round(image.height * scale)
+        image.resize(size).save(tmp_path / f"{class_id}.jpg", quality=95)
+    results = predict_signs(tmp_path).results
+    assert [(r.known, r.top[0].class_id) for r in results] == [(True, c) for c in classes]
+
+
+def test_pictures_of_no_sign_are_not_known():
+    noise = np.random.default_rng(0).integers(0, 256, (90, 70, 3), np.uint8)
+    pictures = [noise, noise[:1, :1], np.zeros_like(noise), np.full_like(noise, 255)]
+    answers = load_sign_model()(pictures)
+    assert not answers.known.any() and answers.probabilities.max() < 0.5
+
+
+def test_the_shipped_model_on_real_signs(real_data):
+    result = score(load_sign_model(), read_signs(real_data / "gtsrb-sample", with_test=True).test)
+    assert result.accuracy.value > 0.99 and result.known.value > 0.95
+
+
+def test_the_shipped_model_is_small():
+    assert sum(file.stat().st_size for file in SHIPPED.glob("signs*")) <= 4_000_000
+
+
+def test_prediction_needs_no_tensorflow_and_skips_broken_files(tmp_path):
+    Image.fromarray(drawn(NO_ENTRY)).save(tmp_path / "b.png")
+    (tmp_path / "a.jpg").write_bytes(b"not a picture")
+    script = (
+        "import sys, typer, geo.api.signs, geo.cli.signs; assert 'numpy' not in sys.modules;"
+        "sys.modules.update(tensorflow=None, keras=None);"
+        "app = typer.Typer(); geo.cli.signs.register(app); app()"
+    )
+    command = [sys.executable, "-c", script, "predict", "signs", tmp_path, "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    (result,) = json.loads(done.stdout)["results"]
+    assert (result["image"], result["known"], len(result["top"])) == (
+        str(tmp_path / "b.png"),
+        True,
+        5,
+    )
+    assert result["top"][0] == {
+        "class": 17,
+        "name": "No entry",
+        "probability": pytest.approx(1, abs=0.05),
+    }
+    assert "a.jpg" in done.stderr
+
+
+def test_bad_calls_give_messages(data, tmp_path):
+    with pytest.raises(GeoError, match="no such file"):
+        predict_signs(tmp_path / "gone.jpg")
+    with pytest.raises(GeoError, match="No picture was found"):
+        predict_signs(tmp_path)
+    with pytest.raises(GeoError, match="No sign model is called mine"):
+        predict_signs(data, "mine", workspace=tmp_path)
+    with pytest.raises(GeoError, match="model's name"):
+        train(data, tmp_path, "--name", "../elsewhere")
+    with pytest.raises(GeoError, match="no class 3"):
+        train(data, tmp_path, "--leave-out", 3)
+    (tmp_path / "signs.json").write_text("[]")
+    with pytest.raises(GeoError, match="damaged"):
+        predict_signs(data, tmp_path)
