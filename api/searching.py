@@ -1,28 +1,21 @@
 """Finding where photos were taken."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from geo.api.paths import PathLike
-from geo.api.summary import default_method, indexed_methods, views_lacking
-from geo.features.local import WORKING_SIDE_PX
 from geo.imagery.distance import distance_m, map_link
-from geo.imagery.errors import GeoError, PhotoError, UsageError
-from geo.imagery.photo import Photo, Place, Position, Skipped
+from geo.imagery.errors import GeoError, UsageError
+from geo.imagery.photo import Place, Position, Skipped
 from geo.imagery.progress import Progress, silent
 from geo.imagery.queries import read_queries
-from geo.imagery.views import View, load_views
+from geo.retrieval.answering import answer_queries
 from geo.retrieval.confidence import LOCATED_CONFIDENCE
-from geo.retrieval.methods import find_method
-from geo.retrieval.searcher import Ranking, Searcher
-from geo.retrieval.threads import map_on_cores
+from geo.retrieval.methods import default_method, find_method, indexed_methods, views_lacking
+from geo.retrieval.searcher import Searcher
 from geo.workspace.location import workspace_folder
 from geo.workspace.snapshot import Snapshot
-
-QUERY_CUTS = 8
-"""A 360° query is cut twice as finely as a reference, so that some cut lines up at any turn."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +93,7 @@ def search(
     queries, skipped = read_queries(Path(query).expanduser(), each)
     photo_count = sum(len(query.photos) for query in queries)
     try:
-        searcher = Searcher(snapshot, chosen, photo_count, progress)
+        searcher = Searcher(snapshot, [chosen], photo_count, progress)
     except GeoError as error:
         others = [name for name in indexed_methods(snapshot) if name != chosen.name]
         if method or not others:
@@ -108,9 +101,9 @@ def search(
         raise GeoError(f"{error}\nOr choose another --method: {', '.join(others)}.") from error
     place = cache(snapshot.place)
     results = []
-    for done, answer in enumerate(_answer(searcher, queries, top), 1):
+    for done, answer in enumerate(answer_queries(searcher, queries, top), 1):
         skipped += answer.skipped
-        if ranking := answer.ranking:
+        for ranking in answer.rankings:
             matches = [
                 _match(place(place_id), score, queries[done - 1].position)
                 for place_id, score in zip(
@@ -133,40 +126,6 @@ def search(
         synthetic=snapshot.synthetic,
         local_feature=getattr(searcher.features.get("surf"), "kind", None),
     )
-
-
-@dataclass(frozen=True)
-class _Answer:
-    paths: list[Path]
-    skipped: list[Skipped]
-    ranking: Ranking | None
-
-
-def _answer(searcher: Searcher, queries: Sequence[Place], top: int) -> Iterator[_Answer]:
-    """Spread many queries over the cores, or else the views of the only one."""
-    spread = map_on_cores if len(queries) == 1 else map
-
-    def answer(query: Place) -> _Answer:
-        loaded = dict(zip(query.photos, spread(_load, query.photos), strict=True))
-        read = {photo.path: views for photo, views in loaded.items() if isinstance(views, list)}
-        skipped = [failure for failure in loaded.values() if isinstance(failure, Skipped)]
-        # The angles within a 360° photo say nothing of how it lies to another photo.
-        views = [
-            (view.pixels, view.turn_deg if len(read) == 1 else view.heading_deg)
-            for cut in read.values()
-            for view in cut
-        ]
-        observations = list(spread(lambda view: searcher.observe(*view), views))
-        return _Answer(list(read), skipped, searcher.rank(observations, top) if views else None)
-
-    return map(answer, queries) if len(queries) == 1 else map_on_cores(answer, queries)
-
-
-def _load(photo: Photo) -> list[View] | Skipped:
-    try:
-        return load_views(photo, WORKING_SIDE_PX, QUERY_CUTS)
-    except PhotoError as error:
-        return Skipped(photo.path, str(error))
 
 
 def _match(place: Place, score: float, truth: Position | None) -> Match:

@@ -11,7 +11,6 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from geo.api.paths import PathLike
-from geo.api.summary import indexed_methods
 from geo.bench.command_speed import compare_index, compare_search
 from geo.bench.feature_speed import (
     SIZE_PX,
@@ -28,6 +27,7 @@ from geo.imagery.progress import Progress, silent
 from geo.imagery.sources import find_photos
 from geo.imagery.synthetic import is_synthetic
 from geo.retrieval.learned import Resnet
+from geo.retrieval.methods import indexed_methods
 from geo.retrieval.patches import Dinov2
 from geo.retrieval.threads import core_count
 from geo.workspace.catalogue import NoWorkspaceError

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from geo.api.paths import PathLike
-from geo.retrieval.methods import METHODS, methods_using
+from geo.retrieval.methods import default_method, indexed_methods
 from geo.workspace.catalogue import FORMAT_VERSION
 from geo.workspace.location import workspace_folder
 from geo.workspace.snapshot import Snapshot
@@ -46,15 +46,7 @@ def info(workspace: PathLike | None = None) -> Info:
     """
     snapshot = Snapshot(workspace_folder(workspace))
     features = [
-        FeatureInfo(
-            name,
-            stored.view_count,
-            sum(
-                a.nbytes for b in (stored.vocabulary, *stored.segments.values()) for a in b.values()
-            ),
-            stored.fitted_photos,
-            stored.settings,
-        )
+        FeatureInfo(name, stored.view_count, stored.bytes, stored.fitted_photos, stored.settings)
         for name, stored in sorted(snapshot.features.items())
     ]
     return Info(
@@ -69,19 +61,3 @@ def info(workspace: PathLike | None = None) -> Info:
         bytes=snapshot.catalogue_bytes + sum(feature.bytes for feature in features),
         features=features,
     )
-
-
-def indexed_methods(snapshot: Snapshot) -> list[str]:
-    """The methods that can be searched, the most accurate last."""
-    return methods_using(name for name, stored in snapshot.features.items() if stored.segments)
-
-
-def views_lacking(snapshot: Snapshot, method: str) -> int:
-    """How many views a method misses, as when adding it was interrupted."""
-    held = (snapshot.features[name].view_count for name in METHODS[method].features)
-    return snapshot.view_count - min(held)
-
-
-def default_method(snapshot: Snapshot) -> str:
-    """The most accurate of the methods that cover the most views."""
-    return min(reversed(indexed_methods(snapshot)), key=lambda name: views_lacking(snapshot, name))

@@ -7,7 +7,6 @@ unbroken one.
 
 import json
 import math
-import os
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -20,6 +19,7 @@ from numpy.typing import NDArray
 from geo.cnn.training_device import Device, layers_in
 from geo.imagery.errors import GeoError
 from geo.imagery.progress import Progress, silent
+from geo.workspace.files import write_whole
 
 Load = Callable[[NDArray[np.intp], np.random.Generator], tuple[Any, Any]]
 """Makes the inputs and targets of some samples, drawing only on the generator that it is given."""
@@ -101,6 +101,8 @@ def train(
     """
     import keras
 
+    import geo.cnn.dropout  # noqa: F401  # A saved net may name this layer.
+
     if (folder / "net.keras").exists():
         return keras.saving.load_model(folder / "net.keras"), read_history(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -154,15 +156,6 @@ def train(
 def read_history(folder: Path) -> list[Epoch]:
     """The finished epochs of the run in `folder`."""
     return [Epoch(**epoch) for epoch in json.loads((folder / "history.json").read_bytes())]
-
-
-def write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Have `write` fill a draft, then put it in place: a kill leaves the old file or the new."""
-    draft = path.with_name(f".draft-{path.name}")
-    write(draft)
-    with draft.open("rb+") as written:
-        os.fsync(written.fileno())
-    draft.replace(path)
 
 
 def _full_batches(

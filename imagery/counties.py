@@ -8,26 +8,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
-from typing import Any
 
 import numpy as np
 
 from geo.imagery.photo import Position
+from geo.imagery.regions import Region, regions_at
 
 EDITION = "US Census 2017"
 
 
 @dataclass(frozen=True)
-class County:
-    """A county. Names repeat, so `id`, the five-digit FIPS code, is the key.
+class County(Region):
+    """A county, whose `id` is its five-digit FIPS code."""
 
-    `outline` is a Shapely MultiPolygon of longitudes and latitudes.
-    """
-
-    id: str
-    name: str
     state: str
-    outline: Any
 
 
 @cache
@@ -42,16 +36,11 @@ def read_counties() -> tuple[County, ...]:
             np.r_[0, data[f"{part}_sizes"].cumsum()] for part in ("ring", "polygon", "county")
         ]
         outlines = shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets)
-        labels = (data[key].tolist() for key in ("ids", "names", "states"))
-        return tuple(County(*fields) for fields in zip(*labels, outlines, strict=True))
+        ids, names, states = (data[key].tolist() for key in ("ids", "names", "states"))
+        return tuple(map(County, ids, names, outlines, states))
 
 
 def counties_at(positions: Sequence[Position]) -> list[County | None]:
     """The county in which each position lies, if any."""
-    import shapely
-
     counties = read_counties()
-    points = shapely.points(np.array([(p.lon, p.lat) for p in positions], float).reshape(-1, 2))
-    hits = shapely.STRtree(points).query([c.outline for c in counties], predicate="intersects")
-    found = {point: counties[county] for county, point in hits.T.tolist()}
-    return [found.get(index) for index in range(len(positions))]
+    return [None if row is None else counties[row] for row in regions_at(counties, positions)]

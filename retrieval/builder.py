@@ -13,11 +13,12 @@ import numpy as np
 
 from geo.imagery.photo import Photo, Skipped
 from geo.imagery.progress import Progress
+from geo.imagery.spacing import to_points
 from geo.retrieval.extraction import STORED_CUTS, Extracted, extract_photos
 from geo.retrieval.feature import AnyFeature, Sample
+from geo.retrieval.memo import Memo
 from geo.retrieval.registry import restore
 from geo.retrieval.segments import MAX_SEGMENT_VIEWS, merge, plan_merges, without
-from geo.retrieval.spacing import to_points
 from geo.retrieval.threads import core_count, map_on_cores
 from geo.workspace.bundles import Bundle
 from geo.workspace.catalogue import StoredFeature, best_of_each
@@ -46,10 +47,10 @@ class _Job:
 class Builder:
     """One run of indexing. `skipped` and `notes` gather what the user should hear of."""
 
-    def __init__(self, writer: Writer, progress: Progress) -> None:
+    def __init__(self, writer: Writer, progress: Progress, memo: Memo | None = None) -> None:
         self.skipped: dict[Path, Skipped] = {}
         self.notes: list[str] = []
-        self._writer, self._progress = writer, progress
+        self._writer, self._progress, self._memo = writer, progress, memo
         self._features: dict[str, AnyFeature] = {}
         self._targets: dict[str, StoredFeature] = {}
         self._workload = 0
@@ -64,7 +65,7 @@ class Builder:
         self._targets = {stored.name: stored for stored in self._writer.read_features()}
         self._features = {name: restore(stored) for name, stored in self._targets.items()}
         for name, feature in wanted.items():
-            feature = feature.prepare(views=self._workload, progress=self._progress)
+            feature = self._ready(feature)
             if name in self._targets and feature == self._features[name]:
                 self._writer.restate_settings(self._targets[name], asdict(feature))
             elif self._targets.pop(name, None):
@@ -130,7 +131,9 @@ class Builder:
         total_views = round(len(photos) * np.mean([len(item.facing_deg) for item in usable[:32]]))
         for name, feature in unfitted.items():
             raws = [raw for item in usable for raw in item.raws[name]][: feature.sample_views]
+            started = time.perf_counter()
             vocabulary = feature.fit(Sample(raws, points_m[: len(raws)], total_views))
+            self._writer.set_fact(f"fit_s {name}", time.perf_counter() - started)
             settings = asdict(feature)
             self._targets[name] = self._writer.add_feature(name, settings, len(photos), vocabulary)
         return True
@@ -168,10 +171,11 @@ class Builder:
 
     def _prepared(self, names: Iterable[str]) -> dict[str, AnyFeature]:
         for name in names:
-            self._features[name] = self._features[name].prepare(
-                views=self._workload, progress=self._progress
-            )
+            self._features[name] = self._ready(self._features[name])
         return {name: self._features[name] for name in sorted(names)}
+
+    def _ready(self, feature: AnyFeature) -> AnyFeature:
+        return feature.prepare(views=self._workload, progress=self._progress, memo=self._memo)
 
     @staticmethod
     def _batches(items: Sequence[_Item], most: int) -> Iterator[Sequence[_Item]]:

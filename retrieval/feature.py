@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from geo.features.arrays import Bytes, Floats
 from geo.imagery.progress import Progress, silent
-from geo.retrieval.spacing import Metres
+from geo.imagery.spacing import Metres
+from geo.retrieval.memo import Memo
 from geo.workspace.bundles import Bundle
 
 if TYPE_CHECKING:
@@ -73,8 +74,8 @@ class Feature(ABC, Generic[Raw]):
     settled_photos: ClassVar[int] = 3000
     """A vocabulary fitted for a set of this many photos is never refitted."""
 
-    def prepare(self, *, views: int, progress: Progress = silent) -> Self:
-        """The feature, ready to extract. About that many `views` will follow."""
+    def prepare(self, *, views: int, progress: Progress = silent, memo: Memo | None = None) -> Self:
+        """The feature, ready to extract about that many `views`. A costly one uses the `memo`."""
         return self
 
     @abstractmethod

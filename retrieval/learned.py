@@ -1,9 +1,10 @@
 """Features from pretrained nets."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from geo.features.arrays import Bytes, Floats
 from geo.imagery.errors import GeoError
 from geo.imagery.progress import Progress, silent
 from geo.retrieval.feature import Raw, Sample, from_bundle
+from geo.retrieval.memo import Memo
 from geo.retrieval.threads import core_count
 from geo.retrieval.vectors import VectorFeature
 from geo.workspace.bundles import Bundle
@@ -35,7 +37,7 @@ class Learned(VectorFeature[Raw]):
     depth: int | None = None
     cells: int | None = None
 
-    def prepare(self, *, views: int, progress: Progress = silent) -> Self:
+    def prepare(self, *, views: int, progress: Progress = silent, memo: Memo | None = None) -> Self:
         from geo.cnn.backbones import load_backbone
 
         if "_backbone" in vars(self):
@@ -64,13 +66,22 @@ class Learned(VectorFeature[Raw]):
             depth=backbone.depth,
             cells=backbone.cells,
         )
-        vars(ready)["_backbone"] = backbone  # Not a setting, so not a field.
+        vars(ready).update(_backbone=backbone, _memo=memo)  # Not settings, so not fields.
         return ready
 
-    def patches(self, images: Sequence[Bytes]) -> list[Floats]:
-        """Each view's (rows, columns, channels) grid of features. Needs `prepare`."""
+    def extract(self, images: Sequence[Bytes]) -> list[Raw]:
         backbone: Backbone = vars(self)["_backbone"]
-        return backbone.patches(images)
+        memo: Memo | None = vars(self)["_memo"]
+
+        def run(views: Sequence[Bytes]) -> list[Any]:
+            return list(map(self.reduce, backbone.patches(views)))
+
+        net = f"{self.fingerprint} {self.depth} {self.cells}"
+        return memo.outputs(net, images, run) if memo else run(images)
+
+    @abstractmethod
+    def reduce(self, grid: Floats) -> Raw:
+        """The array that is kept of a view's (rows, columns, channels) grid of features."""
 
 
 @dataclass(frozen=True)
@@ -81,8 +92,8 @@ class Resnet(Learned[Floats]):
 
     weights: str = field(default="timm/resnet50.a1_in1k", compare=False)
 
-    def extract(self, images: Sequence[Bytes]) -> list[Floats]:
-        return [gem(grid) for grid in self.patches(images)]
+    def reduce(self, grid: Floats) -> Floats:
+        return gem(grid)
 
     def fit(self, sample: Sample[Floats]) -> Bundle:
         return vars(fit_damping(np.stack(sample.raws)))

@@ -1,10 +1,10 @@
 """The table of search methods: which stored features each uses, and how it weighs them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from geo.imagery.errors import UsageError
 from geo.retrieval.confidence import Calibration
+from geo.workspace.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,18 @@ def find_method(name: str) -> Method:
     return METHODS[name.lower()]
 
 
-def methods_using(features: Iterable[str]) -> list[str]:
-    """The methods that need only these features, the most accurate last."""
-    present = set(features)
+def indexed_methods(snapshot: Snapshot) -> list[str]:
+    """The methods that can be searched, the most accurate last."""
+    present = {name for name, stored in snapshot.features.items() if stored.segments}
     return [name for name, method in METHODS.items() if present.issuperset(method.features)]
+
+
+def views_lacking(snapshot: Snapshot, method: str) -> int:
+    """How many views a method misses, as when adding it was interrupted."""
+    held = (snapshot.features[name].view_count for name in METHODS[method].features)
+    return snapshot.view_count - min(held)
+
+
+def default_method(snapshot: Snapshot) -> str:
+    """The most accurate of the methods that cover the most views."""
+    return min(reversed(indexed_methods(snapshot)), key=lambda name: views_lacking(snapshot, name))

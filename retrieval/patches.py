@@ -15,11 +15,11 @@ from geo.features.aggregation import (
     fit_whitening,
     sample_rows,
 )
-from geo.features.arrays import Bytes, Floats, unit_rows
+from geo.features.arrays import Floats, unit_rows
 from geo.features.saliency import Saliency, fit_saliency
+from geo.imagery.spacing import SAME_PLACE_M, distances_m
 from geo.retrieval.feature import Sample, ViewIds, from_bundle
 from geo.retrieval.learned import Learned
-from geo.retrieval.spacing import SAME_PLACE_M, distances_m
 from geo.retrieval.vectors import VectorEvidence, VectorStore
 from geo.retrieval.verification import grid_agreement
 from geo.workspace.bundles import Bundle
@@ -40,8 +40,8 @@ class Dinov2(Learned[Grid]):
 
     weights: str = field(default="facebook/dinov2-base", compare=False)
 
-    def extract(self, images: Sequence[Bytes]) -> list[Grid]:
-        return [grid.astype(np.float16) for grid in self.patches(images)]
+    def reduce(self, grid: Floats) -> Grid:
+        return grid.astype(np.float16)
 
     def fit(self, sample: Sample[Grid]) -> Bundle:
         grids = [grid.reshape(-1, grid.shape[2]) for grid in sample.raws]

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geo.features.arrays import Floats
-from geo.retrieval.spacing import Metres, distances_m
+from geo.imagery.spacing import Metres, distances_m
 
 _LEADERS = 40
 _REACH_M = 30.0

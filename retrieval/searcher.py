@@ -11,15 +11,19 @@ from numpy.typing import NDArray
 
 from geo.features.arrays import Bytes, Floats
 from geo.imagery.progress import Progress, silent
+from geo.imagery.spacing import SAME_PLACE_M, Metres, distances_m, to_points
 from geo.retrieval.confidence import Standing
 from geo.retrieval.feature import Evidence, Store, ViewIds
+from geo.retrieval.memo import Memo
 from geo.retrieval.methods import Method
 from geo.retrieval.ranking import add_neighbours, score_places
 from geo.retrieval.registry import restore
 from geo.retrieval.segments import without
-from geo.retrieval.spacing import SAME_PLACE_M, Metres, distances_m, to_points
 from geo.workspace.bundles import Bundle
 from geo.workspace.snapshot import Snapshot
+
+STEADY_TOP = 20
+"""Up to this many places can be asked for without changing which are considered."""
 
 _NEARBY_M = 50.0
 _BLANK_DEVIATION = 2.0
@@ -45,18 +49,23 @@ class Ranking:
 
 
 class Searcher:
-    """A snapshot's vectors for one method, loaded. Safe to share between threads.
+    """A snapshot's vectors for some methods, loaded. Safe to share between threads.
 
     About `query_views` views will be observed.
     """
 
     def __init__(
-        self, snapshot: Snapshot, method: Method, query_views: int = 2, progress: Progress = silent
+        self,
+        snapshot: Snapshot,
+        methods: Sequence[Method],
+        query_views: int = 2,
+        progress: Progress = silent,
+        memo: Memo | None = None,
     ) -> None:
-        self.method = method
-        self._stored = {name: snapshot.features[name] for name in method.features}
+        self.methods = methods
+        self._stored = {name: snapshot.features[name] for m in methods for name in m.features}
         self.features = {
-            name: restore(stored).prepare(views=query_views, progress=progress)
+            name: restore(stored).prepare(views=query_views, progress=progress, memo=memo)
             for name, stored in self._stored.items()
         }
         self._stores = self._open(lambda segment: segment)
@@ -66,12 +75,6 @@ class Searcher:
         self._points_m = to_points(list(positions.values()))
         self._places = np.searchsorted(self._place_ids, place_ids)
         self._widest_place = int(np.bincount(self._places).max())
-
-    def ranking_by(self, method: Method) -> "Searcher":
-        """A searcher for another method that needs no other features. Observations suit both."""
-        other = copy.copy(self)
-        other.method = method
-        return other
 
     def away_from(self, points_m: Metres, radius_m: float) -> "Searcher":
         """A searcher that lacks the places near any of these points, for testing false answers."""
@@ -90,7 +93,7 @@ class Searcher:
         return stores
 
     def extract(self, pixels: Bytes) -> dict[str, Any]:
-        """The method's features of an RGB view."""
+        """The methods' features of an RGB view."""
         return {name: feature.extract([pixels])[0] for name, feature in self.features.items()}
 
     def look_up(self, raws: Mapping[str, Any]) -> dict[str, Evidence]:
@@ -102,12 +105,12 @@ class Searcher:
         blank = bool(cv2.meanStdDev(pixels)[1].max() < _BLANK_DEVIATION)
         return Observation(self.look_up(self.extract(pixels)), facing_deg, blank)
 
-    def rank(self, observations: Sequence[Observation], top: int) -> Ranking:
+    def rank(self, method: Method, observations: Sequence[Observation], top: int) -> Ranking:
         """Combine the views of one query, and give the `top` places."""
         useful = [view for view in observations if not view.blank] or observations
-        rows = self._candidates(useful, top)
-        scores = np.stack([self._score(view.evidence, self._views[rows]) for view in useful])
-        places, totals, backed = self._combine(useful, rows, scores)
+        rows = self._candidates(method, useful, max(top, STEADY_TOP))
+        scores = np.stack([_score(method, view.evidence, self._views[rows]) for view in useful])
+        places, totals, backed = self._combine(method, useful, rows, scores)
         first = backed.argmax()
         apart_m = distances_m(self._points_m[places[[first]]], self._points_m[places])[0]
         standing = Standing(
@@ -117,15 +120,15 @@ class Searcher:
             query_views=len(useful),
             stored_views=len(self._views),
         )
-        confidence = 0.0 if useful[0].blank else self.method.calibration.confidence(standing)
+        confidence = 0.0 if useful[0].blank else method.calibration.confidence(standing)
 
         # Views from further along the street match well too. Prefer one from the same distance.
-        if self.method.closeness and np.count_nonzero(apart_m <= _NEARBY_M) > 1:
+        if method.closeness and np.count_nonzero(apart_m <= _NEARBY_M) > 1:
             near = np.isin(self._places[rows], places[apart_m <= _NEARBY_M])
             views = self._views[rows[near]]
             bonus = [sum(e.closeness(views) for e in view.evidence.values()) for view in useful]
-            refined = scores[:, near] + self.method.closeness * np.array(bonus, np.float32)
-            nearby, _, backed = self._combine(useful, rows[near], refined)
+            refined = scores[:, near] + method.closeness * np.array(bonus, np.float32)
+            nearby, _, backed = self._combine(method, useful, rows[near], refined)
             first = np.searchsorted(places, nearby[backed.argmax()])
 
         # Neighbours only choose the winner; they would crowd other candidates out of the list.
@@ -135,35 +138,42 @@ class Searcher:
         return Ranking(self._place_ids[places[order]], totals[order], standing, confidence)
 
     def _combine(
-        self, observations: Sequence[Observation], rows: NDArray[np.intp], scores: Floats
+        self,
+        method: Method,
+        observations: Sequence[Observation],
+        rows: NDArray[np.intp],
+        scores: Floats,
     ) -> tuple[NDArray[np.intp], Floats, Floats]:
         """The places of these rows, and their scores without and with their neighbours' support."""
         places, starts = np.unique(self._places[rows], return_index=True)
         query_deg = np.array([view.facing_deg for view in observations], np.float64)
         totals = score_places(scores, starts, query_deg, self._facing_deg[rows])
-        if self.method.softness is None:
+        if method.softness is None:
             return places, totals, totals
-        return places, totals, add_neighbours(totals, self._points_m[places], self.method.softness)
+        return places, totals, add_neighbours(totals, self._points_m[places], method.softness)
 
-    def _candidates(self, observations: Sequence[Observation], top: int) -> NDArray[np.intp]:
+    def _candidates(
+        self, method: Method, observations: Sequence[Observation], top: int
+    ) -> NDArray[np.intp]:
         """The rows of all views of the shortlisted places, place by place."""
-        first, *others = self.method.terms
+        first, *others = method.terms
         counts = [max(first.shortlist, top * self._widest_place), *(t.shortlist for t in others)]
         shortlists = [
             view.evidence[term.feature].shortlist(count)
             for view in observations
-            for term, count in zip(self.method.terms, counts, strict=True)
+            for term, count in zip(method.terms, counts, strict=True)
             if count
         ]
         places = self._places[np.searchsorted(self._views, np.concatenate(shortlists))]
         rows = np.flatnonzero(np.isin(self._places, places))
         return rows[np.argsort(self._places[rows], kind="stable")]
 
-    def _score(self, evidence: Mapping[str, Evidence], views: ViewIds) -> Floats:
-        scores = np.zeros(len(views), np.float32)
-        for term in self.method.terms:
-            chosen = np.argsort(-scores, kind="stable")[: term.limit]
-            source = evidence[term.feature]
-            values = (source.agreement if term.verified else source.similarity)(views[chosen])
-            scores[chosen] += term.weight * (np.log1p(values / term.knee) if term.knee else values)
-        return scores
+
+def _score(method: Method, evidence: Mapping[str, Evidence], views: ViewIds) -> Floats:
+    scores = np.zeros(len(views), np.float32)
+    for term in method.terms:
+        chosen = np.argsort(-scores, kind="stable")[: term.limit]
+        source = evidence[term.feature]
+        values = (source.agreement if term.verified else source.similarity)(views[chosen])
+        scores[chosen] += term.weight * (np.log1p(values / term.knee) if term.knee else values)
+    return scores

@@ -5,7 +5,7 @@
 WORKSPACE holds real references. QUERIES are validation photos of the same streets on other days,
 with positions. Each is searched as it is, and again with all references within 500 m left out.
 Small workspaces are built from the same references, since few photos give another vocabulary.
-With --check nothing is fitted: the script only scores the calibrations that are in the code.
+With --check nothing is fitted: the calibrations in the code are scored, on the whole workspace.
 """
 
 import argparse
@@ -19,14 +19,14 @@ from typing import Any
 import numpy as np
 
 from geo import api
-from geo.api.summary import indexed_methods
 from geo.features.local import WORKING_SIDE_PX
 from geo.imagery.image import load_image
 from geo.imagery.sources import scan
+from geo.imagery.spacing import SAME_PLACE_M, Metres, distances_m, to_points
 from geo.retrieval.confidence import LOCATED_CONFIDENCE, Calibration, Standing
-from geo.retrieval.methods import METHODS, Method
+from geo.retrieval.memo import Memo
+from geo.retrieval.methods import METHODS, indexed_methods
 from geo.retrieval.searcher import Observation, Searcher
-from geo.retrieval.spacing import SAME_PLACE_M, Metres, distances_m, to_points
 from geo.retrieval.threads import map_on_cores
 from geo.workspace.snapshot import Snapshot
 
@@ -46,6 +46,7 @@ class Trials:
     def __init__(self, workspace: Path, queries: Path) -> None:
         self.snapshot = Snapshot(workspace)
         self.methods = indexed_methods(self.snapshot)
+        self.memo = Memo(workspace)
         self.searcher = self.open(self.snapshot)
         photos = scan([queries]).photos
         self.points = to_points([photo.position for photo in photos])
@@ -56,18 +57,16 @@ class Trials:
 
     def open(self, snapshot: Snapshot) -> Searcher:
         """One searcher with every method's features, so that each look-up serves them all."""
-        terms = tuple(term for name in self.methods for term in METHODS[name].terms)
-        return Searcher(snapshot, Method("all", terms, METHODS["hsv"].calibration))
+        return Searcher(snapshot, [METHODS[name] for name in self.methods], memo=self.memo)
 
     def run(
         self, label: str, snapshot: Snapshot, searcher: Searcher, queries: Any, present: bool
     ) -> None:
-        rankers = [searcher.ranking_by(METHODS[name]) for name in self.methods]
         positions = snapshot.read_positions()
 
         def search(query: int) -> list[Trial]:
             view = Observation(searcher.look_up(self.raws[query]), None, blank=False)
-            rankings = [ranker.rank([view], 1) for ranker in rankers]
+            rankings = [searcher.rank(method, [view], 1) for method in searcher.methods]
             answers = to_points([positions[int(ranking.places[0])] for ranking in rankings])
             errors_m = distances_m(self.points[[query]], answers)[0]
             pairs = zip(rankings, errors_m, strict=True)
@@ -84,7 +83,7 @@ class Trials:
             self.run("whole", self.snapshot, away, group, present=False)
 
     def run_copies(self, count: int = 80) -> None:
-        """Search for trimmed copies of references, the only matches that weak methods are sure of."""
+        """Search for trimmed copies of references: weak methods are sure of nothing else."""
         ids = list(self.snapshot.read_positions())
         places = [self.snapshot.place(place) for place in ids[:: max(1, len(ids) // count)]]
         images = [
@@ -145,11 +144,12 @@ def report(trials: Sequence[Trial], calibration: Calibration) -> None:
         errors_m = np.array([trial.error_m for trial in rows])
         located = np.array([calibration.confidence(t.standing) for t in rows]) >= LOCATED_CONFIDENCE
         right = (errors_m[present & located] <= SAME_PLACE_M).sum()
+        absent = (~present).sum()
         print(
             f"  {label}: recall@1 {(errors_m[present] <= HIT_M).mean():.1%} of {present.sum()}, "
             f"located {located[present].mean():.1%}, "
             f"of which right {right / max((present & located).sum(), 1):.1%}; "
-            f"absent but located {located[~present].sum() / max((~present).sum(), 1):.1%} of {(~present).sum()}"
+            f"absent but located {located[~present].sum() / max(absent, 1):.1%} of {absent}"
         )
 
 
@@ -161,10 +161,11 @@ def main() -> None:
     arguments = parser.parse_args()
     trials = Trials(arguments.workspace.resolve(), arguments.queries)
     trials.run_whole()
-    for size, count in SMALL_WORKSPACES.items():
-        for seed in range(count):
-            trials.run_small(size, seed)
-    trials.run_copies()
+    if not arguments.check:
+        for size, count in SMALL_WORKSPACES.items():
+            for seed in range(count):
+                trials.run_small(size, seed)
+        trials.run_copies()
     for name, found in trials.found.items():
         calibration = METHODS[name].calibration if arguments.check else fit(found)
         print(name, calibration)

@@ -67,6 +67,11 @@ class StoredFeature:
     def view_count(self) -> int:
         return sum(len(segment["views"]) for segment in self.segments.values())
 
+    @property
+    def bytes(self) -> int:
+        bundles = (self.vocabulary, *self.segments.values())
+        return sum(array.nbytes for bundle in bundles for array in bundle.values())
+
 
 class NoWorkspaceError(GeoError):
     """Nothing has been indexed in the folder."""
@@ -110,8 +115,12 @@ class Catalogue:
     @property
     def synthetic(self) -> bool:
         """Whether the photos are the demo's."""
-        row = self.database.execute("SELECT value FROM facts WHERE name = 'synthetic'").fetchone()
-        return bool(row and row[0])
+        return bool(self.fact("synthetic"))
+
+    def fact(self, name: str) -> Any:
+        """A value that a writer noted, or None."""
+        row = self.database.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+        return row and row[0]
 
     def count(self, table: str) -> int:
         """The number of `places`, `photos` or `views`."""

@@ -93,7 +93,10 @@ class Writer(Catalogue):
         self._last_view = max((max(ids) for ids in views.values()), default=0)
 
     def mark_synthetic(self, synthetic: bool) -> None:
-        self.database.execute("REPLACE INTO facts VALUES ('synthetic', ?)", (synthetic,))
+        self.set_fact("synthetic", synthetic)
+
+    def set_fact(self, name: str, value: object) -> None:
+        self.database.execute("REPLACE INTO facts VALUES (?, ?)", (name, value))
 
     def reserve_views(self, count: int) -> range:
         """Ids for views that are about to be added."""

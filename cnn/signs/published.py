@@ -59,10 +59,12 @@ def ciresan_net(classes: int) -> Any:
     import keras
     from keras import layers
 
+    from geo.cnn.dropout import MapDropout
+
     x = picture = keras.Input((SIDE, SIDE, 1))
     for filters, kernel in ((100, 7), (150, 4), (250, 2)):
         x = layers.Conv2D(filters, kernel, activation="relu")(x)
-        x = layers.MaxPooling2D()(layers.Dropout(0.3)(x))
+        x = layers.MaxPooling2D()(MapDropout(0.3)(x))
     x = layers.Dropout(0.35)(layers.Dense(300, activation="relu")(layers.Flatten()(x)))
     return keras.Model(picture, layers.Dense(classes, dtype="float32")(x), name="ciresan")
 

@@ -17,7 +17,7 @@ class Net:
 
 
 NETS = {
-    "compact": Net("geo.cnn.signs.compact:train_compact", 40, 20, ("colour-lcn",)),
+    "compact": Net("geo.cnn.signs.compact:train_compact", 40, 12, ("colour-lcn",)),
     "ciresan": Net("geo.cnn.signs.published:train_ciresan", 32, 50, ("lcn", "clahe")),
     "inception": Net("geo.cnn.signs.published:train_inception", 32, 350, ("scaled",)),
 }

@@ -14,13 +14,14 @@ from geo.cnn.signs.model import MANIFEST, Manifest, Member, SignModel
 from geo.cnn.signs.run import Run
 from geo.cnn.signs.scoring import Score, calibrated, score
 from geo.cnn.signs.settings import NETS, SignSettings
-from geo.cnn.training import read_history, write_whole
+from geo.cnn.training import read_history
 from geo.cnn.training_device import Device
 from geo.imagery.errors import GeoError, UsageError
 from geo.imagery.progress import Progress
 from geo.imagery.signs import gtsrb
 from geo.imagery.signs.records import SignData, fingerprint
 from geo.imagery.signs.split import Split
+from geo.workspace.files import write_whole
 
 
 def without_classes(data: SignData, left_out: Sequence[int]) -> SignData:

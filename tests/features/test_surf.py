@@ -118,7 +118,8 @@ import numpy as np
 from geo.features.surf import SurfSettings, surf
 random = np.random.default_rng(0)
 sizes = [(1, 1), (8, 300), (300, 9), *random.integers(20, 330, (25, 2))]
-print(sum(len(surf(random.integers(0, 256, s, np.uint8), SurfSettings(0)).keypoints) for s in sizes))
+images = (random.integers(0, 256, size, np.uint8) for size in sizes)
+print(sum(len(surf(image, SurfSettings(0)).keypoints) for image in images))
 """
     checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     assert int(subprocess.check_output([sys.executable, "-c", program], env=checked)) > 1000
