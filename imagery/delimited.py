@@ -4,14 +4,17 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import chain, islice
 from pathlib import Path
 
 from geo.imagery.errors import GeoError
 
 MAX_TABLE_BYTES = 256 * 2**20
+MAX_SIFTED_TABLE_BYTES = 8 * 2**30
+MAX_COLUMNS = 1000
 HEADER_WITHIN_LINES = 50
 
 _SEPARATORS = ",;\t| "
@@ -19,7 +22,7 @@ _BLANKS = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n")
 _TYPOGRAPHY = str.maketrans("\u2212\u2013", "--", "'\u2019\u00a0\u202f\u2009")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"([-+]?[1-9]\d{0,2}([., ])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
-_FRACTION = re.compile(r"[-+]?\d+([.,])\d+")
+_FRACTION = re.compile(r"[-+]?\d+(?:([.,])\d{3}(?:\1\d{3})*(?!\1))?([.,])\d+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +70,12 @@ class Row:
         """An error that names the file, line, column and value, followed by `cause`."""
         heading = self.table.headings.get(column, column)
         value = self.text(column)[:60]
-        return GeoError(f"{self.table.path}, line {self.line}, column {heading}: {value!r} {cause}")
+        return GeoError(f"{self.table.path}, {self.label}, column {heading}: {value!r} {cause}")
+
+    @property
+    def label(self) -> str:
+        """Where the row is, such as `line 7`."""
+        return f"{self.table.unit} {self.line}"
 
 
 @dataclass(frozen=True)
@@ -77,12 +85,13 @@ class Table:
     path: Path
     headings: dict[str, str]
     rows: list[Row]
+    unit: str = "line"
 
     @cached_property
     def decimal_mark(self) -> str | None:
         """The mark that the table's unambiguous fractions agree on, if they do."""
         marks = {
-            fraction[1]
+            fraction[2]
             for row in self.rows
             for text in row.cells.values()
             if (fraction := _FRACTION.fullmatch(text)) and not _AMBIGUOUS.fullmatch(text)
@@ -102,22 +111,29 @@ def parse_decimal(text: str) -> float | None:
 
 
 def read_delimited(
-    path: Path, columns: Mapping[str, Sequence[str]], required: Collection[str] = ()
+    path: Path,
+    columns: Mapping[str, Sequence[str]],
+    required: Collection[str] = (),
+    only: tuple[str, Container[str]] | None = None,
 ) -> Table:
     """Read the wanted columns of a table, wherever its header is and whatever separates them.
 
     `columns` maps each name to its other spellings, the most telling first. Letter case,
-    punctuation and a unit in brackets do not count, so `Roi.X1` is `roi_x1`.
+    punctuation and a unit in brackets do not count, so `Roi.X1` is `roi_x1`. `only` names a
+    required column and the values whose rows to keep; the table may then be far larger.
 
     Raises:
         GeoError: the file is unreadable or malformed, or lacks a `required` column.
     """
-    lines = io.StringIO(_read_text(path), newline=None).readlines()
-    start, separator, header, found = _find_header(lines, columns)
+    lines = _read_lines(path, sifted=only is not None)
+    head = list(islice(lines, HEADER_WITHIN_LINES))
+    start, separator, header, found = _find_header(head, columns)
     missing = [name for name in required if name not in found]
     if missing or not found:
         seen = f"; line {start + 1} has {', '.join(header)[:200]}" if found else ""
         raise GeoError(f"{path}: no header with a column {', '.join(missing or columns)}{seen}")
+    if len(header) > MAX_COLUMNS:
+        raise GeoError(f"{path}: past the limit of {MAX_COLUMNS:,} columns; remove some")
     keys = [_key(cell) for cell in header]
     table = Table(path, {name: header[index] for name, index in found.items()}, [])
     twins = [
@@ -126,7 +142,10 @@ def read_delimited(
         for other, key in enumerate(keys)
         if other != index and key == keys[index]
     ]
-    for line, cells in _records(path, lines, start + 1, separator):
+    for line, cells in _records(path, chain(head[start + 1 :], lines), start + 1, separator):
+        if only and "".join(cells[found[only[0]] :][:1]).strip() not in only[1]:
+            continue
+        cells = [cell.strip() for cell in cells]
         if not any(cells) or cells == header:
             continue
         if any(cells[len(header) :]):
@@ -143,12 +162,24 @@ def read_delimited(
     return table
 
 
-def _read_text(path: Path) -> str:
+def check_size(path: Path, sifted: bool = False) -> int:
+    """The size of a table or track in bytes, if it is within the limit."""
+    limit = MAX_SIFTED_TABLE_BYTES if sifted else MAX_TABLE_BYTES
+    try:
+        size = path.stat().st_size
+    except OSError as error:
+        raise GeoError(f"{path}: {error.strerror}") from None
+    if size > limit:
+        raise GeoError(f"{path}: past the limit of {limit >> 20:,} MB; split it")
+    return size
+
+
+def read_text(path: Path) -> str:
+    """The text of a table, in any of the encodings that spreadsheets save."""
     from charset_normalizer import from_bytes
 
+    check_size(path)
     try:
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise GeoError(f"{path}: past the limit of {MAX_TABLE_BYTES >> 20} MB; split it")
         data = path.read_bytes()
     except OSError as error:
         raise GeoError(f"{path}: {error.strerror}") from None
@@ -159,6 +190,27 @@ def _read_text(path: Path) -> str:
     return str(text)
 
 
+def match_columns(header: Sequence[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    """The index in `header` of each wanted column that it has."""
+    index = {_key(cell): position for position, cell in enumerate(header)}
+    return {
+        name: index[known[0]]
+        for name, others in columns.items()
+        if (known := [key for key in map(_key, (name, *others)) if key in index])
+    }
+
+
+def _read_lines(path: Path, sifted: bool) -> Iterator[str]:
+    if check_size(path, sifted) <= MAX_TABLE_BYTES:
+        yield from io.TextIOWrapper(io.BytesIO(read_text(path).encode()), encoding="utf-8")
+        return
+    # No spreadsheet saves a table this large, so it is as its data set published it.
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        while line := file.readline(2**20):
+            yield line
+
+
+@lru_cache(maxsize=1024)
 def _key(heading: str) -> str:
     return re.sub(r"\([^()]*\)|\[[^\[\]]*\]|[\W_]", "", heading.casefold())
 
@@ -167,37 +219,33 @@ def _find_header(
     lines: Sequence[str], columns: Mapping[str, Sequence[str]]
 ) -> tuple[int, str, list[str], dict[str, int]]:
     """The line and separator that give most known columns, with the cells and their indices."""
-    spellings = {name: [_key(s) for s in (name, *others)] for name, others in columns.items()}
     best: tuple[int, str, list[str], dict[str, int]] = (0, ",", [], {})
     for separator in _SEPARATORS:
         if separator == " " and len(best[3]) > 1:
             break  # A title is words between spaces too.
-        for number, line in enumerate(lines[:HEADER_WITHIN_LINES]):
+        for number, line in enumerate(lines):
             reader = csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True)
             cells = [cell.strip() for cell in next(reader, [])]
-            index = {_key(cell): position for position, cell in enumerate(cells)}
-            found = {
-                name: index[known[0]]
-                for name, keys in spellings.items()
-                if (known := [key for key in keys if key in index])
-            }
+            found = match_columns(cells, columns)
             if len(found) > len(best[3]):
                 best = (number, separator, cells, found)
     return best
 
 
 def _records(
-    path: Path, lines: Sequence[str], start: int, separator: str
+    path: Path, lines: Iterable[str], start: int, separator: str
 ) -> Iterator[tuple[int, list[str]]]:
     # A last empty line is swallowed only by a quote that is still open.
-    body = [*lines[start:], "\n"]
-    reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
+    last = ["\n"]
+    reader = csv.reader(
+        chain(lines, (last.pop() for _ in range(1))), delimiter=separator, skipinitialspace=True
+    )
     line = start + 1
     try:
         for cells in reader:
-            if cells and reader.line_num == len(body):
+            if cells and not last:
                 raise csv.Error("a quote is opened and never closed")
-            yield line, [cell.strip() for cell in cells]
+            yield line, cells
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise GeoError(f"{path}, line {line}: {error}") from None

@@ -11,3 +11,7 @@ class UsageError(GeoError):
 
 class PhotoError(GeoError):
     """One image file cannot be used. The message gives the reason, without the path."""
+
+
+class NoPositionError(GeoError):
+    """A photo's name or time should give its position, and does not. The message says why."""

@@ -10,20 +10,23 @@ from pathlib import Path
 from geo.imagery.photo import Skipped
 
 TABLE_NAME = "photos.csv"
+TABLE_NAMES = (TABLE_NAME, "photos.geojson")
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".hif", ".avif"}
     | {".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm"}
 )
 _RAW_SUFFIXES = frozenset({".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"})
+_SIDECAR_SUFFIXES = frozenset({".gpx", ".csv", ".tsv", ".geojson"})
 _LITTER = frozenset({"__macosx", "@eadir", "$recycle.bin", "system volume information"})
 
 
 @dataclass
 class Listing:
-    """The photos and `photos.csv` tables under a folder."""
+    """What lies under a folder. `sidecars` are tracks, and tables not called `photos.csv`."""
 
     photos: list[Path] = field(default_factory=list)
     tables: list[Path] = field(default_factory=list)
+    sidecars: list[Path] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
 
 
@@ -59,8 +62,10 @@ def list_folder(root: Path) -> Listing:
                 (links if entry.is_symlink() else children).append(path)
             elif suffix in PHOTO_SUFFIXES and entry.is_file():
                 listing.photos.append(path)
-            elif name == TABLE_NAME:
+            elif name in TABLE_NAMES and entry.is_file():
                 listing.tables.append(path)
+            elif suffix in _SIDECAR_SUFFIXES and entry.is_file():
+                listing.sidecars.append(path)
             elif suffix in _RAW_SUFFIXES:
                 listing.skipped.append(Skipped(path, "a camera raw file; export it as JPEG"))
         folders.extend(reversed(children))

@@ -33,7 +33,15 @@ def read_metadata(path: Path) -> Photo:
         elevation_m = _number(gps.get(GPS.GPSAltitude))
         if elevation_m and gps.get(GPS.GPSAltitudeRef) in (1, b"\x01"):
             elevation_m = -abs(elevation_m)
-        return Photo(path, _position(gps), read_heading(image), elevation_m, _time(image))
+        reading, zone_s = _clock(image)
+        time = None if reading is None else reading - (zone_s or 0)
+        return Photo(path, _position(gps), read_heading(image), elevation_m, time)
+
+
+def read_clock(path: Path) -> tuple[float | None, float | None]:
+    """What the camera's clock showed, as if it were UTC, and its zone's lead on UTC; in seconds."""
+    with open_image(path) as image:
+        return _clock(image)
 
 
 def read_heading(image: Image.Image) -> float | None:
@@ -79,15 +87,16 @@ def _degrees(value: object, reference: object, positive: str, negative: str) -> 
     return float(-degrees if hemisphere == negative or parts[0] < 0 else degrees)
 
 
-def _time(image: Image.Image) -> float | None:
+def _clock(image: Image.Image) -> tuple[float | None, float | None]:
     # The main directory's DateTime is when the file was last edited, so it is no stand-in.
     tags = read_tags(image, IFD.Exif)
     text = _text(tags.get(Base.DateTimeOriginal))
     fraction = _text(tags.get(Base.SubsecTimeOriginal))
     if fraction.isdecimal() and len(text) == 19:
         text += f".{fraction}"
-    zoned = parse_timestamp(text + _text(tags.get(Base.OffsetTimeOriginal)))
-    return parse_timestamp(text) if zoned is None else zoned
+    reading, zone = parse_timestamp(text), _text(tags.get(Base.OffsetTimeOriginal))
+    zoned = parse_timestamp(text + zone) if zone else None
+    return reading, None if reading is None or zoned is None else round(reading - zoned)
 
 
 def _number(value: object) -> float | None:

@@ -1,15 +1,57 @@
 """What the names of files say about position and heading."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from geo.imagery.angles import compass_deg, from_utm
 from geo.imagery.delimited import parse_decimal
+from geo.imagery.errors import NoPositionError
 from geo.imagery.photo import Photo, Position
 from geo.imagery.times import parse_timestamp
 
 MAX_VIEWS = 12
+
+_DEGREES = r"([-+]?\d{1,3}\.\d+)"
+_COORDINATES = re.compile(
+    rf"(?:lat_?)?{_DEGREES}, ?(?:(?:long?|lng)_?)?{_DEGREES}(?:[_ ](.*))?", re.IGNORECASE
+)
+
+
+def read_name(path: Path) -> Photo:
+    """Read a name like `39.74,-104.99_N.png`, `lat_39.74,long_-104.99_N.png` or `@...@.jpg`.
+
+    The heading after the coordinates is left to `headings_after_coordinates`.
+
+    Raises:
+        NoPositionError: the name holds degrees that are out of range.
+    """
+    match = _COORDINATES.fullmatch(path.stem)
+    if match is None:
+        return read_at_name(path)
+    lat, lon = float(match[1]), float(match[2])
+    if abs(lat) > 90 or abs(lon) > 180:
+        raise NoPositionError("its name is out of range; are latitude and longitude swapped?")
+    return Photo(path, Position(lat, lon))
+
+
+def headings_after_coordinates(names: Iterable[str]) -> dict[str, float]:
+    """The headings in one folder's names like `39.74,-104.99_N.png`.
+
+    A number may only count the photos, so those of one position must go evenly round the circle.
+    """
+    headings = {}
+    numbered: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for name in names:
+        if (match := _COORDINATES.fullmatch(name.rpartition(".")[0])) and match[3]:
+            if (point := compass_deg(match[3].strip())) is not None:
+                headings[name] = point
+            else:
+                numbered[match[1], match[2]][name] = match[3]
+    for views in numbered.values():
+        headings.update(zip(views, named_headings(list(views.values())) or (), strict=False))
+    return headings
 
 
 def read_at_name(path: Path) -> Photo:

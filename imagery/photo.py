@@ -1,5 +1,8 @@
 """The records that the rest of `geo` knows photos and places by."""
 
+import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,3 +59,9 @@ class Place:
     position: Position | None
     photos: tuple[Photo, ...]
     sequence: str | None = None
+
+
+def tally_reasons(skipped: Iterable[Skipped]) -> str:
+    """The reasons in short, the commonest first: `no position (12), damaged image (1)`."""
+    kinds = Counter(re.split(r"[:;,] | \(", file.reason, maxsplit=1)[0] for file in skipped)
+    return ", ".join(f"{kind} ({number:,})" for kind, number in kinds.most_common())

@@ -1,19 +1,22 @@
 """Tables of photos and their positions."""
 
 import math
+import re
+from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
 from geo.imagery.angles import compass_deg, from_utm, parse_degrees
 from geo.imagery.delimited import Row, Table, read_delimited
 from geo.imagery.errors import GeoError
+from geo.imagery.geojson import GEOJSON_SUFFIXES, read_points
 from geo.imagery.photo import Photo, Position
 from geo.imagery.times import read_times
 
 COLUMNS = {
     "image": (
         *("image_path", "file_path", "path", "file", "filename", "image_file", "image_name"),
-        *("photo", "img", "picture", "source_file", "name"),
+        *("photo", "img", "picture", "source_file", "name", "image_id", "id"),
     ),
     "lat": ("latitude", "gps_latitude", "gps_lat", "lat_deg"),
     "lon": ("longitude", "lng", "long", "gps_longitude", "gps_lon", "lon_deg"),
@@ -32,12 +35,14 @@ COLUMNS = {
     "time": ("timestamp", "datetime", "captured_at", "date_time_original"),
     "date": (),
     "region": (),
-    "author": ("creator", "photographer"),
+    "unique_region": (),  # OSV-5M's, which tells apart the namesakes in two countries.
+    "author": ("creator", "creator_username", "photographer"),
     "license": ("licence",),
     "link": (),
 }
 _PAIRS = (("lat", "lon"), ("easting", "northing"))
 _METRES_PER_FOOT = 0.3048
+_FORMULA = re.compile(r"'*[-+=@]")
 
 
 class Entry(NamedTuple):
@@ -47,13 +52,20 @@ class Entry(NamedTuple):
     photo: Photo
 
 
-def read_table(path: Path) -> list[Entry]:
-    """Read a table of photos, opening none of them. A row may leave its position empty.
+def read_table(path: Path, images: Container[str] | None = None) -> list[Entry]:
+    """Read a table or GeoJSON file of photos, opening none. A row may leave its position empty.
+
+    With `images`, only the rows of a table that name one of them are read.
 
     Raises:
         GeoError: naming the line, the column and the cause.
     """
-    table = read_delimited(path, COLUMNS, required=["image"])
+    if path.suffix.lower() in GEOJSON_SUFFIXES:
+        table = read_points(path, COLUMNS)
+    else:
+        table = read_delimited(
+            path, COLUMNS, ["image"], None if images is None else ("image", images)
+        )
     for first, second in _PAIRS:
         if (first in table.headings) != (second in table.headings):
             raise GeoError(f"{path}: needs both of the columns {first} and {second}, and has one")
@@ -73,15 +85,25 @@ def read_table(path: Path) -> list[Entry]:
             heading_deg=_heading(row, radians),
             elevation_m=elevation * _METRES_PER_FOOT if feet and elevation else elevation,
             time=time,
-            place=row.text("place") or None,
-            sequence=row.text("sequence") or None,
-            region=row.text("region") or None,
-            author=row.text("author") or None,
-            license=row.text("license") or None,
-            link=row.text("link") or None,
+            place=_text(row, "place"),
+            sequence=_text(row, "sequence"),
+            region=_text(row, "unique_region") or _text(row, "region"),
+            author=_text(row, "author"),
+            license=_text(row, "license"),
+            link=_text(row, "link"),
         )
         entries.append(Entry(row, photo))
     return entries
+
+
+def as_text_cell(text: str) -> str:
+    """Text with an apostrophe before it if a spreadsheet would run it. `read_table` undoes it."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _text(row: Row, column: str) -> str | None:
+    text = row.text(column)
+    return (text.removeprefix("'") if _FORMULA.match(text) else text) or None
 
 
 def _times(table: Table) -> list[float | None]:

@@ -10,6 +10,7 @@ from geo.imagery.image import decode, load_image, open_image, upright_size
 from geo.imagery.metadata import read_gpano, read_heading
 from geo.imagery.panorama import cut_view, fill_sphere, find_coverage, sphere_height, wraps_around
 from geo.imagery.photo import Photo
+from geo.imagery.strips import split_strip
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +31,7 @@ def load_views(photo: Photo, short_side: int, cuts: int = 4) -> list[View]:
 
     Cut views are 90° wide, 8:5 and `short_side` high. They start at north if the heading is
     known, else at the picture's centre. A partial panorama gives only the views it covers.
+    A strip gives its four views as they are, clockwise; its heading is that of the first.
 
     Raises:
         PhotoError: the file is not a usable image.
@@ -39,7 +41,7 @@ def load_views(photo: Photo, short_side: int, cuts: int = 4) -> list[View]:
         width, height = upright_size(image)
         coverage = find_coverage(read_gpano(image), width, height)
         if coverage is None:
-            return [View(decode(image, short_side), heading, None)]
+            return _flat_views(decode(image, short_side), heading)
         rows = sphere_height(short_side) * coverage.height
         pixels = decode(image, math.ceil(rows * min(1, width / height)))
 
@@ -55,4 +57,15 @@ def load_views(photo: Photo, short_side: int, cuts: int = 4) -> list[View]:
             turn - turns[0],
         )
         for turn in turns
+    ]
+
+
+def _flat_views(pixels: NDArray[np.uint8], heading: float | None) -> list[View]:
+    strip = split_strip(pixels)
+    if strip is None:
+        return [View(pixels, heading, None)]
+    turns = (360 * index / len(strip) for index in range(len(strip)))
+    return [
+        View(view, None if heading is None else (heading + turn) % 360, turn)
+        for view, turn in zip(strip, turns, strict=True)
     ]

@@ -14,6 +14,9 @@ from PIL import Image, ImageOps
 
 from geo.imagery.errors import PhotoError
 from geo.imagery.image import load_image
+from geo.imagery.photo import Photo
+from geo.imagery.signs.reader import read_signs
+from geo.imagery.views import load_views
 
 PICTURE = cv2.resize(np.random.default_rng(0).integers(0, 256, (3, 4, 3), dtype=np.uint8), (96, 64))
 
@@ -60,6 +63,17 @@ def test_sixteen_bits_are_scaled(suffix, channels):
     deep = PICTURE[..., channels[::-1]].astype(np.uint16) * 257
     pixels = load_image(cv2.imencode(suffix, deep)[1].tobytes())
     assert difference(pixels, np.broadcast_to(PICTURE[..., channels], PICTURE.shape)) < 1
+
+
+def test_training_and_search_see_the_same_upright_picture(tmp_path):
+    exif = Image.Exif()
+    exif[274] = 6
+    for name, mode in (("0/a.jpg", "CMYK"), ("1/b.png", "RGBA")):
+        (tmp_path / name).parent.mkdir()
+        Image.fromarray(np.rot90(PICTURE)).convert(mode).save(tmp_path / name, exif=exif)
+        assert difference(load_views(Photo(tmp_path / name), 64)[0].pixels, PICTURE) < 5
+    for sign in read_signs(tmp_path).train:
+        assert difference(sign.image, cv2.resize(PICTURE, sign.image.shape[1::-1])) < 5
 
 
 def test_heif_under_a_foreign_name(tmp_path):

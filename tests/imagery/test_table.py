@@ -95,6 +95,7 @@ def test_faults_name_their_cause(read, content, message):
         ('image,lat,lon,elevation\na,1.5,2,"1,609"', 1609),
         ("image;lat;lon;elevation\na;1,5;2;1.609", 1609),
         ("image;lat;lon;elevation\na;1,5;2;1,609", 1.609),
+        ("image;easting;northing;elevation\na;545.981,19;4.184.971,7;1.609", 1609),
         ("image;lat;lon;elevation\na;1;2;1 609,5", 1609.5),
         ("image,lat,lon,Altitude (ft)\na,1,2,5280", 1609.344),
     ],

@@ -88,3 +88,34 @@ def test_real_photos_with_their_tags_stripped(real_data, tmp_path):
         assert len(load_views(Photo(save(tmp_path, load_image(path))), 256)) == 4
     for path in sorted((real_data / "photos/lund").glob("*.jpg")):
         assert len(load_views(Photo(save(tmp_path, load_image(path)[128:640])), 256)) == 1
+
+
+@pytest.mark.parametrize(("width", "height"), [(160, 100), (120, 120), (90, 120)])
+def test_a_strip_gives_its_four_views(tmp_path, texture, width, height):
+    parts = [texture(seed, width, height) for seed in range(4)]
+    views = load_views(Photo(save(tmp_path, np.hstack(parts)), heading_deg=270), 200, cuts=8)
+    assert [(v.heading_deg, v.turn_deg) for v in views] == [
+        (270, 0),
+        (0, 90),
+        (90, 180),
+        (180, 270),
+    ]
+    for view, part in zip(views, parts, strict=True):
+        assert np.abs(view.pixels.astype(int) - part).mean() < 8
+
+
+def test_a_strip_whose_views_join_is_cut_and_a_sweep_is_not(tmp_path, texture):
+    views = load_views(Photo(save(tmp_path, sphere()[124:236])), 112)
+    assert [view.heading_deg for view in views] == [None] * 4
+    assert_faces(views[2].pixels[56, 90], 45)
+    for seed in range(5):
+        assert len(load_views(Photo(save(tmp_path, texture(seed, 640, 100))), 100)) == 1
+
+
+def test_real_strips_and_sweeps(real_data, tmp_path):
+    for path in sorted((real_data / "photos/panoramas").glob("*_2.jpg")):
+        strip = np.hstack([view.pixels for view in load_views(Photo(path), 200)])
+        assert len(load_views(Photo(save(tmp_path, strip)), 200)) == 4
+        assert (
+            len(load_views(Photo(save(tmp_path, load_image(path, 600)[220:380, :700])), 160)) == 1
+        )
