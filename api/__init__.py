@@ -12,8 +12,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from geo.api.collecting import collect as collect
     from geo.api.demonstration import demo as demo
     from geo.api.indexing import index as index
+    from geo.api.indexing import preview_index as preview_index
     from geo.api.indexing import remove as remove
     from geo.api.searching import search as search
     from geo.api.speed import bench_speed as bench_speed
@@ -21,9 +23,11 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "bench_speed": "speed",
+    "collect": "collecting",
     "demo": "demonstration",
     "index": "indexing",
     "info": "summary",
+    "preview_index": "indexing",
     "remove": "indexing",
     "search": "searching",
 }

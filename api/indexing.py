@@ -1,24 +1,45 @@
 """Adding photos to a workspace, and taking them out."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from geo.api.paths import PathLike, as_paths
 from geo.api.summary import Info, info
-from geo.imagery.errors import GeoError, UsageError
-from geo.imagery.photo import Photo, Skipped
+from geo.imagery.errors import GeoError, PhotoError, UsageError
+from geo.imagery.image import load_image
+from geo.imagery.photo import Photo, Skipped, tally_reasons
+from geo.imagery.places import group_places
 from geo.imagery.progress import Progress, silent
-from geo.imagery.sources import find_photos, is_table, scan
+from geo.imagery.sources import Scan, find_photos, is_table, scan
 from geo.imagery.synthetic import is_synthetic
 from geo.retrieval.builder import Builder, remove_photos
 from geo.retrieval.feature import AnyFeature
 from geo.retrieval.learned import Learned
 from geo.retrieval.methods import find_method
 from geo.retrieval.registry import FEATURES
+from geo.retrieval.threads import map_on_cores
 from geo.workspace.location import workspace_folder
 from geo.workspace.writer import Writer, file_stamp, open_writer
+
+
+@dataclass(frozen=True)
+class Found:
+    """The sources' usable photos. `positions` counts them by what gave their position."""
+
+    photos: int
+    places: int
+    with_heading: int
+    positions: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What `index` would take from the sources, and what it would leave out."""
+
+    found: Found
+    skipped: list[Skipped]
 
 
 @dataclass(frozen=True)
@@ -34,6 +55,7 @@ class IndexResult:
     skipped: list[Skipped]
     notes: list[str]
     info: Info
+    found: Found
 
 
 def index(
@@ -42,6 +64,8 @@ def index(
     methods: str | Sequence[str] = ("classical",),
     features: Iterable[AnyFeature] = (),
     weights: PathLike | None = None,
+    gpx: PathLike | Iterable[PathLike] = (),
+    clock_offset_s: float | None = None,
     workspace: PathLike | None = None,
     progress: Progress = silent,
 ) -> IndexResult:
@@ -51,6 +75,9 @@ def index(
     computed, and an interrupted call resumes. `features` overrides settings, for instance
     `[Keypoints(kind="sift"), Hsv(regions=4)]`; otherwise the stored ones, or the defaults, hold.
     `weights` is a Hugging Face name or a folder, for the net that `methods` use.
+
+    Photos with no position are looked up by time on the `gpx` tracks. `clock_offset_s` is the
+    camera's clock minus UTC; given alone, it calls on the tracks that lie in the folders.
 
     Raises:
         GeoError: a source is unusable, it has no usable photo, or another process is writing.
@@ -63,7 +90,7 @@ def index(
         if len(nets) != 1:
             raise UsageError("Give weights with one net's method: resnet, or dinov2 or hybrid.")
         features = [*features, FEATURES[nets.pop()](weights=str(weights))]  # type: ignore[call-arg]
-    found = scan(paths)
+    found = scan(paths, as_paths(gpx), clock_offset_s)
     if paths and not found.photos:
         raise _nothing_usable(found.skipped)
     with open_writer(folder, create=bool(paths)) as writer:
@@ -95,7 +122,32 @@ def index(
             skipped=skipped,
             notes=builder.notes,
             info=info(folder),
+            found=_count_found(found, failed),
         )
+
+
+def preview_index(
+    sources: PathLike | Iterable[PathLike],
+    *,
+    gpx: PathLike | Iterable[PathLike] = (),
+    clock_offset_s: float | None = None,
+    progress: Progress = silent,
+) -> Preview:
+    """Read the sources as `index` does, damaged pixels included. No workspace is made or opened.
+
+    Raises:
+        GeoError: a source is unusable, or has no usable photo.
+    """
+    found = scan(as_paths(sources), as_paths(gpx), clock_offset_s)
+    damaged = {}
+    for done, file in enumerate(map_on_cores(_try_decoding, found.photos), 1):
+        if file:
+            damaged[file.path] = file
+        progress("Checking photos", done, len(found.photos))
+    skipped = [*found.skipped, *damaged.values()]
+    if len(damaged) == len(found.photos):
+        raise _nothing_usable(skipped)
+    return Preview(_count_found(found, damaged), skipped)
 
 
 def remove(
@@ -124,6 +176,24 @@ def remove(
         remove_photos(writer, writer.read_features(), sorted(doomed))
         writer.commit()
     return sorted(doomed)
+
+
+def _try_decoding(photo: Photo) -> Skipped | None:
+    try:
+        load_image(photo.path, short_side=32)
+    except PhotoError as error:
+        return Skipped(photo.path, str(error))
+    return None
+
+
+def _count_found(found: Scan, failed: Container[Path]) -> Found:
+    photos = [photo for photo in found.photos if photo.path not in failed]
+    return Found(
+        photos=len(photos),
+        places=len(group_places(photos)),
+        with_heading=sum(photo.heading_deg is not None for photo in photos),
+        positions=dict(Counter(found.origins[photo.path] for photo in photos).most_common()),
+    )
 
 
 def _sort_out(writer: Writer, photos: Sequence[Photo]) -> tuple[dict[Photo, str], int]:
@@ -166,4 +236,5 @@ def _count_gone(writer: Writer, sources: Sequence[Path], found: set[Path]) -> in
 def _nothing_usable(skipped: Sequence[Skipped]) -> GeoError:
     lines = [f"\n  {file.path}: {file.reason}" for file in skipped[:5]]
     more = f"\n  and {len(skipped) - 5:,} more" if len(skipped) > 5 else ""
-    return GeoError(f"Found no photo that can be indexed.{''.join(lines)}{more}")
+    tally = f" Skipped {len(skipped):,}: {tally_reasons(skipped)}." if skipped else ""
+    return GeoError(f"Found no photo that can be indexed.{tally}{''.join(lines)}{more}")

@@ -5,7 +5,7 @@ import gc
 
 import typer
 
-from geo.cli import bench, photos, search, signs
+from geo.cli import bench, collect, photos, search, signs
 from geo.cli.output import fail
 from geo.imagery.errors import GeoError, UsageError
 
@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 for command in (search.demo, photos.index, search.search, photos.remove, photos.info):
     app.command()(command)
+app.command()(collect.collect)
 app.add_typer(bench.app, name="bench")
 signs.register(app)
 

@@ -12,6 +12,7 @@ from geo.cli.options import METHOD_NAMES, WorkspaceOption
 from geo.cli.output import JsonFlag, count, note, print_json, print_table, progress_bars, say
 
 if TYPE_CHECKING:
+    from geo.api.indexing import Found
     from geo.api.summary import Info
     from geo.imagery.photo import Skipped
     from geo.retrieval.feature import AnyFeature
@@ -44,16 +45,39 @@ def index(
             help="The net of resnet, dinov2 or hybrid: a Hugging Face name, or a folder.",
         ),
     ] = None,
+    gpx: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A track that places photos by time. Repeatable."),
+    ] = None,
+    clock_offset: Annotated[
+        str | None,
+        typer.Option(
+            metavar="OFFSET",
+            help="How far the camera's clock is ahead of UTC: +02:00, -6h or 1h59m30s. "
+            "Without --gpx, the tracks in the folders are used.",
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Say what would be indexed and skipped; write nothing."),
+    ] = False,
     workspace: WorkspaceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Add geotagged photos to the workspace. Run it again to pick up new and changed ones."""
     from geo.imagery.errors import UsageError
+    from geo.imagery.tracks import parse_clock_offset
     from geo.retrieval.histograms import Hsv
     from geo.retrieval.keypoints import Keypoints
 
     if not (sources or method or local_feature or hsv_regions):
         raise UsageError("Name a folder or table of photos, or a --method to add.")
+    if not sources and (dry_run or gpx or clock_offset):
+        raise UsageError("Name a folder or table of photos.")
+    offset_s = None if clock_offset is None else parse_clock_offset(clock_offset)
+    if sources and dry_run:
+        _preview(sources, method or (), gpx or (), offset_s, as_json)
+        return
     features: list[AnyFeature] = []
     if local_feature:
         features.append(Keypoints(kind=local_feature))
@@ -65,6 +89,8 @@ def index(
             methods=method or "classical",
             features=features,
             weights=weights,
+            gpx=gpx or (),
+            clock_offset_s=offset_s,
             workspace=workspace,
             progress=progress,
         )
@@ -73,6 +99,7 @@ def index(
         print_json(asdict(result))
         return
     if sources:
+        say(_summary(result.found, result.skipped, "Skipped"))
         say(
             f"{count(result.added, 'photo')} added, {result.refreshed:,} refreshed, "
             f"{result.unchanged:,} unchanged, {len(result.skipped):,} skipped."
@@ -80,6 +107,37 @@ def index(
     say(describe(result.info))
     if result.added and result.info.default_method == "classical":
         note(_hybrid_offer(result.info.views))
+
+
+def _preview(
+    sources: Sequence[Path],
+    methods: Sequence[str],
+    gpx: Sequence[Path],
+    offset_s: float | None,
+    as_json: bool,
+) -> None:
+    from geo.retrieval.methods import find_method
+
+    for method in methods:
+        find_method(method)
+    with progress_bars() as progress:
+        preview = api.preview_index(sources, gpx=gpx, clock_offset_s=offset_s, progress=progress)
+    report_problems(preview.skipped, (), "Would skip")
+    if as_json:
+        print_json(asdict(preview))
+    else:
+        say(_summary(preview.found, preview.skipped, "Would skip"))
+        say("This was a dry run: nothing was written.")
+
+
+def _summary(found: "Found", skipped: "Sequence[Skipped]", verb: str) -> str:
+    from geo.imagery.photo import tally_reasons
+
+    origins = ", ".join(f"{origin} ({number:,})" for origin, number in found.positions.items())
+    return (
+        f"Found {count(found.photos, 'photo')} at {count(found.places, 'place')}, "
+        f"{found.with_heading:,} with a heading. Positions from: {origins}."
+    ) + (f"\n{verb}: {tally_reasons(skipped)}." if skipped else "")
 
 
 def _hybrid_offer(views: int) -> str:
@@ -142,15 +200,17 @@ def describe(held: "Info") -> str:
     )
 
 
-def report_problems(skipped: "Sequence[Skipped]", notes: Sequence[str]) -> None:
+def report_problems(
+    skipped: "Sequence[Skipped]", notes: Sequence[str], verb: str = "Skipped"
+) -> None:
     """Name each skipped file once, giving a reason that many share only once."""
     by_reason: dict[str, list[Path]] = {}
     for file in skipped:
         by_reason.setdefault(file.reason, []).append(file.path)
     for reason, paths in by_reason.items():
         if len(paths) == 1:
-            note(f"Skipped {paths[0]}: {reason}")
+            note(f"{verb} {paths[0]}: {reason}")
         else:
-            note(f"Skipped {len(paths):,} files: {reason}" + "".join(f"\n  {p}" for p in paths))
+            note(f"{verb} {len(paths):,} files: {reason}" + "".join(f"\n  {p}" for p in paths))
     for line in notes:
         note(line)

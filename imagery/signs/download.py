@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import httpx
+import tenacity
 
 from geo.imagery.errors import GeoError
 from geo.imagery.progress import Progress, silent
@@ -41,13 +42,15 @@ def download_archives(
 
 def _fetch(client: httpx.Client, url: str, path: Path, md5: str, progress: Progress) -> None:
     part = path.with_name(f"{path.name}.part")
-    for attempt in range(1, _ATTEMPTS + 1):
-        try:
-            _append_rest(client, url, part, progress)
-            break
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            if attempt == _ATTEMPTS:
-                raise GeoError(f"Could not fetch {url}: {error}. Run again to resume.") from None
+    retrying = tenacity.Retrying(
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        retry=tenacity.retry_if_exception_type(httpx.HTTPError),
+        reraise=True,
+    )
+    try:
+        retrying(_append_rest, client, url, part, progress)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise GeoError(f"Could not fetch {url}: {error}. Run again to resume.") from None
     if _md5(part) != md5:
         part.unlink()
         raise GeoError(f"{url} arrived with a wrong checksum and was discarded. Run again.")

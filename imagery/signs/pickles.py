@@ -14,12 +14,17 @@ from numpy.typing import NDArray
 from geo.imagery.errors import GeoError
 from geo.imagery.signs.records import Sign
 
+_MAX_SWELL = 100
+
 
 def read_pickled_signs(path: Path) -> list[Sign]:
     """The signs in a pickled dict of `features`, (n, height, width, 3), and `labels`, (n,)."""
     try:
         with path.open("rb") as file:
             content = _ArrayUnpickler(file, encoding="latin1").load()
+        # A list can hold itself, or one picture a billion times, in a few bytes.
+        if _count([content["features"], content["labels"]], {}) > _MAX_SWELL * path.stat().st_size:
+            raise _Refused("lists that repeat their contents far beyond the file's size")
         images, labels = _array(content["features"]), _array(content["labels"])
     except _Refused as refusal:
         raise GeoError(f"{path}: refused, since it holds more than arrays: {refusal}") from None
@@ -72,6 +77,15 @@ def _scalar(dtype: _Dtype, data: Any) -> Any:
 def _latin1(text: str, encoding: object = None) -> bytes:
     """Old protocols store bytes as text."""
     return text.encode("latin1")
+
+
+def _count(value: Any, seen: dict[int, int]) -> int:
+    """The number of values that `_array` would visit."""
+    if isinstance(value, list | tuple):
+        if id(value) not in seen:
+            seen[id(value)] = 1 + sum(_count(item, seen) for item in value)
+        return seen[id(value)]
+    return value.values.size + 1 if isinstance(value, _Array) else 1
 
 
 def _array(value: Any) -> NDArray[Any]:

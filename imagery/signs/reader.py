@@ -2,8 +2,6 @@
 
 import os
 import re
-import zipfile
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -16,11 +14,10 @@ from geo.imagery.image import load_image
 from geo.imagery.photo import Skipped
 from geo.imagery.progress import Progress, silent
 from geo.imagery.signs import gtsrb
+from geo.imagery.signs.archives import unpack
 from geo.imagery.signs.pickles import read_pickled_signs
 from geo.imagery.signs.records import SHORT_SIDE_PX, USUAL_BOX, Sign, SignData
 from geo.imagery.signs.tables import Annotation, read_annotations, read_class_names
-
-MAX_UNPACKED_BYTES = 8 * 2**30
 
 # Of several folders for one part, the one that is named first here is used.
 _PART_NAMES = {
@@ -63,28 +60,12 @@ def read_signs(path: Path, with_test: bool = False, progress: Progress = silent)
         def real(text: object) -> str:
             return str(text).replace(os.path.realpath(scratch), str(archives[0].parent))
 
-        folders += [_unpack(zipped, Path(scratch).resolve(), progress) for zipped in archives]
+        folders += unpack(archives, Path(scratch).resolve(), progress)
         try:
             data = _Reader(folders, progress).read(with_test)
         except GeoError as error:
             raise GeoError(real(error)) from None
         return replace(data, skipped=[Skipped(Path(real(s.path)), s.reason) for s in data.skipped])
-
-
-def _unpack(archive: Path, scratch: Path, progress: Progress) -> Path:
-    folder = scratch / archive.name
-    folder.mkdir()
-    try:
-        with zipfile.ZipFile(archive) as zipped:
-            entries = zipped.infolist()
-            if sum(entry.file_size for entry in entries) > MAX_UNPACKED_BYTES:
-                raise GeoError(f"{archive}: holds over {MAX_UNPACKED_BYTES >> 30} GB; unpack it")
-            for done, entry in enumerate(entries, 1):
-                zipped.extract(entry, folder)
-                progress(f"Unpacking {archive.name}", done, len(entries))
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise GeoError(f"{archive}: not a whole, readable zip ({error})") from None
-    return folder
 
 
 def _files(roots: Iterable[Path], pattern: str, depth: int = 5) -> list[Path]:

@@ -1,0 +1,1 @@
+"""Collecting openly licensed street photos from Panoramax and Mapillary."""
