@@ -20,6 +20,7 @@ from geo.retrieval.learned import Learned
 from geo.retrieval.methods import find_method
 from geo.retrieval.registry import FEATURES
 from geo.retrieval.threads import map_on_cores
+from geo.workspace.files import clear_cache
 from geo.workspace.location import workspace_folder
 from geo.workspace.writer import Writer, file_stamp, open_writer
 
@@ -175,6 +176,7 @@ def remove(
             doomed.update(matched)
         remove_photos(writer, writer.read_features(), sorted(doomed))
         writer.commit()
+        clear_cache(writer.folder)
     return sorted(doomed)
 
 

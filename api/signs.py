@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from geo.api.models import find_model, model_folder
+from geo.api.paths import PathLike, as_paths
 from geo.cnn.signs.settings import SignSettings
 from geo.imagery.errors import GeoError, PhotoError, UsageError
 from geo.imagery.photo import Skipped
 from geo.imagery.progress import Progress, silent
-from geo.workspace.location import workspace_folder
 
 if TYPE_CHECKING:
     from geo.cnn.signs.model import SignModel
@@ -30,8 +30,6 @@ __all__ = [
     "predict_signs",
     "train_signs",
 ]
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,11 +113,7 @@ def train_signs(
 
     settings, tell = settings or SignSettings(), notify or (lambda _: None)
     name = f"signs-{settings.net}" if name is None else name
-    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
-        raise UsageError(
-            "A model's name has up to 64 letters, digits, dots, dashes or underscores."
-        )
-    folder = workspace_folder(workspace) / "models" / name
+    folder = model_folder(name, workspace)
     signs = without_classes(read_signs(Path(data).expanduser(), test, progress), settings.leave_out)
     split = split_signs(signs)
     folder.mkdir(parents=True, exist_ok=True)
@@ -159,18 +153,9 @@ def load_sign_model(model: PathLike | None = None, workspace: PathLike | None = 
 
     Call the result on a list of RGB arrays.
     """
-    from geo.cnn.signs.model import MANIFEST, SHIPPED, SignModel
+    from geo.cnn.signs.model import SHIPPED, SignModel
 
-    if model is None:
-        return SignModel(SHIPPED)
-    models = workspace_folder(workspace) / "models"
-    for folder in (models / model, Path(model).expanduser()):
-        if (folder / MANIFEST).is_file():
-            return SignModel(folder)
-    if (models / model / "runs").is_dir():
-        raise GeoError(f"The training of {model} is not finished. Run its command again to resume.")
-    names = ", ".join(sorted(file.parent.name for file in models.glob(f"*/{MANIFEST}"))) or "none"
-    raise GeoError(f"No sign model is called {model}. The sign models in {models}: {names}.")
+    return SignModel(SHIPPED if model is None else find_model("signs", model, workspace))
 
 
 def predict_signs(
@@ -192,7 +177,7 @@ def predict_signs(
 
     if top < 1:
         raise UsageError("The number of classes to show must be at least 1.")
-    paths, skipped = _find_pictures([images] if isinstance(images, str | os.PathLike) else images)
+    paths, skipped = _find_pictures(as_paths(images))
     net = load_sign_model(model, workspace)
     results: list[SignPrediction] = []
     batches = [paths[i : i + BATCH] for i in range(0, len(paths), BATCH)]
@@ -208,11 +193,11 @@ def predict_signs(
     return SignPredictions(results, skipped)
 
 
-def _find_pictures(sources: Iterable[PathLike]) -> tuple[list[Path], list[Skipped]]:
+def _find_pictures(sources: Iterable[Path]) -> tuple[list[Path], list[Skipped]]:
     from geo.imagery.files import list_folder
 
     paths, skipped = [], []
-    for source in map(Path, sources):
+    for source in sources:
         if source.is_dir():
             listing = list_folder(source)
             paths += listing.photos

@@ -3,7 +3,7 @@
 import platform
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import cv2
@@ -31,6 +31,7 @@ from geo.retrieval.methods import indexed_methods
 from geo.retrieval.patches import Dinov2
 from geo.retrieval.threads import core_count
 from geo.workspace.catalogue import NoWorkspaceError
+from geo.workspace.files import write_json
 from geo.workspace.location import workspace_folder
 from geo.workspace.snapshot import Snapshot
 
@@ -53,6 +54,7 @@ def bench_speed(
     photos: int = 2000,
     surf_python: PathLike | None = None,
     torch_python: PathLike | None = None,
+    out: PathLike | None = None,
     workspace: PathLike | None = None,
     progress: Progress = silent,
 ) -> SpeedResult:
@@ -60,7 +62,8 @@ def bench_speed(
 
     The photos are those in `data`, or else the workspace's. Search is timed in the workspace if
     it has `classical`, and otherwise in a temporary one. `surf_python` and `torch_python` are
-    the interpreters of the two peers that need an environment of their own.
+    the interpreters of the two peers that need an environment of their own. `out` is a
+    folder for `speed.json`.
     """
     try:
         snapshot = Snapshot(workspace_folder(workspace))
@@ -101,12 +104,15 @@ def bench_speed(
         "OpenCV's SURF and the plain script need --surf-python.": surf_python,
         "PyTorch needs --torch-python.": torch_python,
     }
-    return SpeedResult(
+    result = SpeedResult(
         speed=rows,
         skipped=[reason for reason, python in absent.items() if not python],
         synthetic=is_synthetic(sources[0]),
         machine=f"{core_count()} cores, {platform.machine()}, Python {platform.python_version()}",
     )
+    if out is not None:
+        write_json(Path(out).expanduser() / "speed.json", asdict(result))
+    return result
 
 
 def _spread(paths: Sequence[Path], count: int) -> list[Path]:

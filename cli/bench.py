@@ -1,43 +1,128 @@
 """`geo bench`."""
 
+import textwrap
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from geo import api
-from geo.cli.options import WorkspaceOption
+from geo.bench.settings import PROTOCOLS, BenchSettings
+from geo.cli.options import RegionsOption, WorkspaceOption, refuse_options
 from geo.cli.output import JsonFlag, note, print_json, print_table, progress_bars, say
 
-app = typer.Typer(help="Measure geo.", no_args_is_help=True)
+if TYPE_CHECKING:
+    from geo.api.speed import SpeedResult
+    from geo.bench.results import BenchResult
+
+_SPEED: dict[str, Any] = {"rich_help_panel": "Speed"}
 
 
-@app.command()
-def speed(
-    data: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Photos to time. Default: the workspace's.")
+def bench(
+    task: Annotated[
+        Literal["location", "county", "signs", "speed"] | None,
+        typer.Argument(help="Default: location and county.", show_default=False),
     ] = None,
-    photos: Annotated[int, typer.Option(min=1, help="The most photos to index.")] = 2000,
+    queries: Annotated[
+        Path | None,
+        typer.Option(metavar="SOURCE", help="Later photos of the indexed streets, with positions."),
+    ] = None,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="M",
+            help="A method, a net, or your own vectors as FILE.npz. Repeat for several.",
+        ),
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Every method and net. This can take many hours.")
+    ] = False,
+    data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="The signs; for speed, the photos to time.")
+    ] = None,
+    regions: RegionsOption = None,
+    protocol: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="P", help=f"{', '.join(PROTOCOLS)}. Default: all that the data allows."
+        ),
+    ] = None,
+    radius: Annotated[float, typer.Option(metavar="METRES", help="How near a hit is.")] = 25,
+    frames: Annotated[int, typer.Option(help="The same, on a walk without GPS.")] = 2,
+    robustness: Annotated[
+        int, typer.Option(metavar="N", help="Queries to shift, zoom, darken and so on.")
+    ] = 100,
+    epochs: Annotated[int | None, typer.Option(help="Shorten the nets' training.")] = None,
+    seed: Annotated[int, typer.Option(help="Of the nets and the bootstrap.")] = 0,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write JSON, CSV, Markdown and LaTeX there.")
+    ] = None,
+    photos: Annotated[int, typer.Option(min=1, help="The most photos to index.", **_SPEED)] = 2000,
     surf_python: Annotated[
-        Path | None, typer.Option(metavar="PYTHON", help="An interpreter with OpenCV 3.4.2.")
+        Path | None,
+        typer.Option(metavar="PYTHON", help="An interpreter with OpenCV 3.4.2.", **_SPEED),
     ] = None,
     torch_python: Annotated[
-        Path | None, typer.Option(metavar="PYTHON", help="An interpreter with PyTorch.")
+        Path | None, typer.Option(metavar="PYTHON", help="An interpreter with PyTorch.", **_SPEED)
     ] = None,
     workspace: WorkspaceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time features, indexing and search beside their peers, on the same photos."""
+    """Score classical and neural methods on the same splits, or time geo beside its peers."""
+    peers: dict[str, Any] = {"surf_python": surf_python, "torch_python": torch_python}
+    if task == "speed":
+        refuse_options("the other tasks", queries=queries, method=method, regions=regions)
+        with progress_bars() as progress:
+            timed = api.bench_speed(
+                data, photos=photos, out=out, workspace=workspace, progress=progress, **peers
+            )
+        _print_speed(timed, as_json)
+        return
+    refuse_options("geo bench speed", **peers)
+    settings = BenchSettings(tuple(protocol or PROTOCOLS), radius, frames, robustness, epochs, seed)
     with progress_bars() as progress:
-        result = api.bench_speed(
-            data,
-            photos=photos,
-            surf_python=surf_python,
-            torch_python=torch_python,
+        result = api.bench(
+            task,
+            settings,
+            queries=queries,
+            methods=method or (),
+            data=data,
+            regions=regions,
+            everything=everything,
+            out=out,
             workspace=workspace,
             progress=progress,
+            notify=note,
         )
+    _print_scores(result, as_json)
+    if out:
+        note(f"The tables are in {out}")
+
+
+def _print_scores(result: "BenchResult", as_json: bool) -> None:
+    from geo.report.tables import bench_json, bench_tables, remarks
+
+    if as_json:
+        print_json(bench_json(result))
+        return
+    for table in bench_tables(result):
+        say(f"{table.title}\n{_wrapped(table.caption)}\n")
+        print_table(table.header, table.rows)
+        say()
+    for line in remarks(result):
+        say(_wrapped(line))
+    for verdict in result.verdicts:
+        say(f"\n{_wrapped(verdict.text)}")
+    if result.synthetic:
+        say("\nThese photos are synthetic, and say nothing of accuracy on real ones.")
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
+
+
+def _print_speed(result: "SpeedResult", as_json: bool) -> None:
     for reason in result.skipped:
         note(f"Left out: {reason}")
     if as_json:

@@ -5,7 +5,7 @@ import gc
 
 import typer
 
-from geo.cli import bench, collect, photos, search, signs
+from geo.cli import bench, collect, county, photos, search, signs, training
 from geo.cli.output import fail
 from geo.imagery.errors import GeoError, UsageError
 
@@ -15,11 +15,19 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (search.demo, photos.index, search.search, photos.remove, photos.info):
+for command in (
+    *(search.demo, photos.index, search.search, bench.bench, training.train_cnn),
+    *(photos.remove, photos.info, collect.collect),
+):
     app.command()(command)
-app.command()(collect.collect)
-app.add_typer(bench.app, name="bench")
-signs.register(app)
+
+_predict = typer.Typer(help="Ask a trained net.", no_args_is_help=True)
+_predict.command("county")(county.predict_county)
+_predict.command("signs")(signs.predict_signs)
+app.add_typer(_predict, name="predict")
+_download = typer.Typer(help="Fetch a public data set.", no_args_is_help=True)
+_download.command("gtsrb")(signs.download_gtsrb)
+app.add_typer(_download, name="download")
 
 
 def main() -> None:

@@ -45,10 +45,11 @@ def print_json(result: object) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Print aligned columns. Cells are never cut or wrapped, so paths and links stay whole."""
-    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
+    """Print the columns that have a value. Cells are never cut or wrapped, so paths stay whole."""
+    cells = [map(printable, row) for row in (header, *rows)]
+    columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    for line in zip(*columns, strict=True):
         print("  ".join(map(str.ljust, line, widths)).rstrip())
 
 

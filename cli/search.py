@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from geo import api
-from geo.cli.options import METHOD_NAMES, WorkspaceOption
+from geo.cli.options import METHOD_NAMES, EachOption, QueryArgument, WorkspaceOption
 from geo.cli.output import JsonFlag, count, print_json, print_table, progress_bars, say
 from geo.cli.photos import describe, report_problems
 
@@ -18,20 +18,13 @@ if TYPE_CHECKING:
 
 
 def search(
-    query: Annotated[
-        Path,
-        typer.Argument(
-            metavar="QUERY", help="A photo, a 360° photo, or a folder of views of one place."
-        ),
-    ],
+    query: QueryArgument,
     method: Annotated[
         str | None,
         typer.Option(metavar="M", help=f"{METHOD_NAMES}. Default: the best one indexed."),
     ] = None,
     top: Annotated[int, typer.Option(min=1, metavar="K", help="How many places to list.")] = 10,
-    each: Annotated[
-        bool, typer.Option("--each", help="Search for every photo or place in QUERY on its own.")
-    ] = False,
+    each: EachOption = False,
     workspace: WorkspaceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -72,7 +65,12 @@ def demo(
     elsewhere = workspace or os.environ.get("GEO_WORKSPACE")
     option = f" --workspace {shlex.quote(str(result.info.workspace))}" if elsewhere else ""
     say(f"\nTry next:\n  cd {shlex.quote(str(folder))}")
-    for command in ("search panorama/", "search revisits/ --each --method hsv", "info"):
+    for command in (
+        "search panorama/",
+        "bench",
+        "train-cnn --net small",
+        "predict county panorama/",
+    ):
         say(f"  geo {command}{option}")
     say("Then, in another folder, on your own geotagged photos:\n  geo index FOLDER")
 
@@ -90,21 +88,24 @@ def _print_answer(found: "SearchResult") -> None:
         (str(rank), match.place, _position(match), f"{match.score:.3f}", _error(match))
         for rank, match in enumerate(result.matches, 1)
     ]
-    print_table(("Rank", "Place", "Position", "Score", "Error" * any(r[-1] for r in rows)), rows)
+    print_table(("Rank", "Place", "Position", "Score", "Error"), rows)
 
 
 def _print_overview(found: "SearchResult", root: Path) -> None:
     rows = []
     for result in found.results:
-        best, first = result.matches[0], result.query[0]
-        path = first.parent if len(result.query) > 1 else first
-        name = str(path.relative_to(root) if root in path.parents else path)
+        best, name = result.matches[0], query_name(result.query, root)
         verdict = "yes" if result.located else "no"
         rows.append((name, verdict, _percent(result), best.place, _position(best), _error(best)))
-    error = "Error" * any(row[-1] for row in rows)
-    print_table(("Query", "Located", "Confidence", "Best place", "Position", error), rows)
+    print_table(("Query", "Located", "Confidence", "Best place", "Position", "Error"), rows)
     located = sum(result.located for result in found.results)
     say(f"\nLocated {located:,} of {count(len(rows), 'query', 'queries')}, by {_basis(found)}.")
+
+
+def query_name(photos: list[Path], root: Path) -> str:
+    """A query's photo, or the folder of its several, from the folder that was given."""
+    path = photos[0].parent if len(photos) > 1 else photos[0]
+    return str(path.relative_to(root) if root in path.parents else path)
 
 
 def _basis(found: "SearchResult") -> str:

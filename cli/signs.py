@@ -1,89 +1,21 @@
-"""`geo train-cnn signs`, `geo predict signs` and `geo download gtsrb`."""
+"""`geo predict signs`, `geo download gtsrb`, and what `geo train-cnn signs` prints."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from geo import api
 from geo.cli.options import WorkspaceOption
 from geo.cli.output import JsonFlag, note, print_json, print_table, progress_bars, say
-from geo.cnn.signs.settings import AUGMENT_NAMES, NETS, SignSettings
-from geo.imagery.errors import UsageError
 
 if TYPE_CHECKING:
     from geo.api.signs import SignPrediction, SignTraining
-    from geo.cnn.signs.scoring import Score, Share
-
-predict_app = typer.Typer(help="Ask a trained net.", no_args_is_help=True)
-download_app = typer.Typer(help="Fetch a public data set.", no_args_is_help=True)
+    from geo.cnn.scores import Share
+    from geo.cnn.signs.scoring import Score
 
 
-class Task(StrEnum):
-    SIGNS = "signs"
-
-
-def register(app: typer.Typer) -> None:
-    """Add the commands to `app`."""
-    app.command("train-cnn")(train_cnn)
-    app.add_typer(predict_app, name="predict")
-    app.add_typer(download_app, name="download")
-
-
-def train_cnn(
-    task: Annotated[Task, typer.Argument(help="What the net is to tell apart.")],
-    data: Annotated[
-        Path,
-        typer.Option(
-            metavar="PATH", help="GTSRB in any layout, or a folder with a subfolder per class."
-        ),
-    ],
-    net: Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(NETS)}.")] = "compact",
-    epochs: Annotated[int | None, typer.Option(help="Default: the net's own schedule.")] = None,
-    seed: Annotated[int, typer.Option(help="Further members take the next seeds.")] = 0,
-    members: Annotated[
-        int, typer.Option(help="Nets in the ensemble. ciresan's published ensemble has 10.")
-    ] = 1,
-    preprocess: Annotated[
-        str | None, typer.Option(help="ciresan: lcn or clahe. Default: each in turn.")
-    ] = None,
-    augment: Annotated[
-        str, typer.Option(metavar="A,B", help=f"inception: any of {', '.join(AUGMENT_NAMES)}.")
-    ] = "",
-    l2: Annotated[float, typer.Option(help="inception: the weight of the L2 penalty.")] = 0.0,
-    batch_norm: Annotated[
-        bool, typer.Option("--batch-norm", help="inception: normalise each convolution.")
-    ] = False,
-    leave_out: Annotated[
-        str, typer.Option(metavar="3,17", help="Classes to keep from the net, as unknown signs.")
-    ] = "",
-    name: Annotated[str | None, typer.Option(help="The model's name. Default: signs-NET.")] = None,
-    test: Annotated[
-        bool, typer.Option("--test", help="Score on the test set too. Choose settings without it.")
-    ] = False,
-    workspace: WorkspaceOption = None,
-    as_json: JsonFlag = False,
-) -> None:
-    """Train a net. The same command again resumes an interrupted run."""
-    from geo.api.signs import train_signs
-
-    try:
-        left_out = tuple(map(int, _items(leave_out)))
-    except ValueError:
-        raise UsageError("--leave-out takes class numbers, such as 3,17.") from None
-    settings = SignSettings(
-        net, epochs, seed, members, preprocess, _items(augment), l2, batch_norm, left_out
-    )
-    with progress_bars() as progress:
-        trained = train_signs(
-            data,
-            settings,
-            name=name,
-            test=test,
-            workspace=workspace,
-            progress=progress,
-            notify=note,
-        )
+def print_training(trained: "SignTraining", as_json: bool) -> None:
     if as_json:
         print_json(
             {
@@ -98,10 +30,9 @@ def train_cnn(
             }
         )
     else:
-        _print_training(trained)
+        _print_scores(trained)
 
 
-@predict_app.command("signs")
 def predict_signs(
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...")],
     model: Annotated[
@@ -115,10 +46,8 @@ def predict_signs(
     as_json: JsonFlag = False,
 ) -> None:
     """Name the traffic sign in each picture. Crop the picture to roughly one sign."""
-    from geo.api import signs
-
     with progress_bars() as progress:
-        found = signs.predict_signs(images, model, top=top, workspace=workspace, progress=progress)
+        found = api.predict_signs(images, model, top=top, workspace=workspace, progress=progress)
     for file in found.skipped:
         note(f"Skipped {file.path}: {file.reason}")
     if as_json:
@@ -129,7 +58,6 @@ def predict_signs(
         print_table(("Image", "Known", "Class", "Sign", "Probability"), rows)
 
 
-@download_app.command("gtsrb")
 def download_gtsrb(
     folder: Annotated[Path, typer.Argument(metavar="DIR")],
     mirror: Annotated[
@@ -138,10 +66,8 @@ def download_gtsrb(
     as_json: JsonFlag = False,
 ) -> None:
     """Fetch GTSRB's official archives. The same command again resumes."""
-    from geo.api import signs
-
     with progress_bars() as progress:
-        files = signs.download_gtsrb(folder, mirror, progress)
+        files = api.download_gtsrb(folder, mirror, progress)
     if as_json:
         print_json({"files": files})
     else:
@@ -149,11 +75,7 @@ def download_gtsrb(
         note(f"Train on them with: geo train-cnn signs --data {folder}")
 
 
-def _items(text: str) -> tuple[str, ...]:
-    return tuple(text.replace(",", " ").split())
-
-
-def _print_training(trained: "SignTraining") -> None:
+def _print_scores(trained: "SignTraining") -> None:
     say(f"Validation accuracy: {trained.validation.accuracy}")
     for seed, score in trained.member_tests.items():
         say(f"Test accuracy of seed {seed} alone: {score.accuracy}")

@@ -79,7 +79,7 @@ class Recipe:
     net: Callable[[], Any]
     optimizer: Callable[[int], Any]
     loss: Any
-    metrics: tuple[str, ...] = ()
+    metrics: tuple[Any, ...] = ()
 
 
 def train(

@@ -26,6 +26,11 @@ def resized(image: Bytes, width: int, height: int) -> Bytes:
     return np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR))
 
 
+def is_blank(image: Bytes) -> bool:
+    """Whether the picture is all of one colour, as with a covered lens."""
+    return bool(cv2.meanStdDev(image)[1].max() < 2)
+
+
 def unit_rows(vectors: Floats) -> Floats:
     """Scale the last axis to length 1. Zero vectors stay zero."""
     lengths = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))

@@ -12,7 +12,7 @@ from importlib import resources
 import numpy as np
 
 from geo.imagery.photo import Position
-from geo.imagery.regions import Region, regions_at
+from geo.imagery.regions import Region, regions_at, repaired
 
 EDITION = "US Census 2017"
 
@@ -36,6 +36,8 @@ def read_counties() -> tuple[County, ...]:
             np.r_[0, data[f"{part}_sizes"].cumsum()] for part in ("ring", "polygon", "county")
         ]
         outlines = shapely.from_ragged_array(shapely.GeometryType.MULTIPOLYGON, points, offsets)
+        broken = ~shapely.is_valid(outlines)  # Simplifying has collapsed some small rings.
+        outlines[broken] = repaired(outlines[broken])
         ids, names, states = (data[key].tolist() for key in ("ids", "names", "states"))
         return tuple(map(County, ids, names, outlines, states))
 

@@ -66,6 +66,13 @@ def regions_at(regions: Sequence[Region], positions: Sequence[Position]) -> list
     return [found.get(index) for index in range(len(positions))]
 
 
+def repaired(outlines: Any) -> Any:
+    """Valid polygons for an array of outlines that may cross themselves or have collapsed rings."""
+    import shapely
+
+    return shapely.make_valid(outlines, method="structure", keep_collapsed=False)
+
+
 def _read_layer(path: Path) -> tuple[str | None, Any, dict[str, list[Any]]]:
     """The coordinate system, shapes and fields of the file's one layer of polygons."""
     import pyogrio
@@ -109,7 +116,7 @@ def _in_degrees(outlines: Any, crs: str | None, path: Path) -> Any:
             f"{path} is not in longitudes and latitudes, and names no other coordinate system. "
             "A shapefile needs its .prj file beside it."
         )
-    return shapely.make_valid(outlines)
+    return repaired(outlines)
 
 
 def _names_and_ids(fields: Mapping[str, list[Any]], count: int) -> tuple[list[str], list[str]]:

@@ -13,7 +13,8 @@ Metres = NDArray[np.float64]
 SAME_PLACE_M = 100.0
 """An answer within this distance is right, and a place beyond it is a rival."""
 
-_FRAME_M = 10.0
+FRAME_M = 10.0
+_DIAMETER_M = 12_742_000.0
 
 
 def to_points(positions: Sequence[Position | None]) -> Metres:
@@ -21,8 +22,17 @@ def to_points(positions: Sequence[Position | None]) -> Metres:
     known = [position or Position() for position in positions]
     points = coordinates(known)
     for row in np.flatnonzero(np.isnan(points[:, 0])).tolist():
-        points[row] = (known[row].frame or 0) * _FRAME_M, 0, -1e8
+        points[row] = (known[row].frame or 0) * FRAME_M, 0, -1e8
     return points
+
+
+def ground_m(points: Metres, others: Metres) -> NDArray[np.float64]:
+    """The distances along the ground between points that pair up or broadcast."""
+    chords = np.linalg.norm(points - others, axis=-1)
+    arcs = _DIAMETER_M * np.arcsin(np.minimum(chords / _DIAMETER_M, 1))
+    return np.where(
+        (np.abs(points[..., 2]) < _DIAMETER_M) & (chords < 2 * _DIAMETER_M), arcs, chords
+    )
 
 
 def distances_m(points: Metres, others: Metres) -> Metres:

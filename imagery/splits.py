@@ -19,8 +19,6 @@ from geo.imagery.errors import GeoError
 from geo.imagery.photo import Place
 from geo.imagery.spacing import SAME_PLACE_M, Metres
 
-PROTOCOLS = ("revisit", "spatial", "random")
-
 _BLOCK_GAPS = 5
 """The side of a held-out area, in gaps."""
 

@@ -13,6 +13,7 @@ from geo.imagery.progress import Progress, silent
 from geo.imagery.spacing import Metres
 from geo.retrieval.memo import Memo
 from geo.workspace.bundles import Bundle
+from geo.workspace.files import digest
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -73,6 +74,11 @@ class Feature(ABC, Generic[Raw]):
 
     settled_photos: ClassVar[int] = 3000
     """A vocabulary fitted for a set of this many photos is never refitted."""
+
+    @property
+    def identity(self) -> str:
+        """A name for the settings that decide the vectors."""
+        return digest([getattr(self, field.name) for field in fields(self) if field.compare])
 
     def prepare(self, *, views: int, progress: Progress = silent, memo: Memo | None = None) -> Self:
         """The feature, ready to extract about that many `views`. A costly one uses the `memo`."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from geo.features.arrays import Floats
 from geo.imagery.errors import GeoError
 from geo.imagery.photo import Place
 from geo.imagery.progress import Progress, silent
+from geo.imagery.splits import Role
 from geo.retrieval.answering import Change, answer_queries
 from geo.retrieval.builder import Builder, remove_photos
 from geo.retrieval.feature import AnyFeature
@@ -87,6 +89,10 @@ class References:
             )
             for method, found in parts.items()
         }
+
+    def close(self) -> None:
+        """Let go of the loaded index."""
+        self._searchers = {}
 
     def unanswered(
         self, method: str, queries: Sequence[Place], change: Change | None = None
@@ -197,3 +203,28 @@ class References:
                 confidence[method, query] = ranking.confidence
         for name, found_places, sure in zip(methods, places, confidence, strict=True):
             write_arrays(paths[name], places=found_places, confidence=sure)
+
+
+class Stage:
+    """A survey with its splits, and the references of each."""
+
+    def __init__(self, survey: Survey, progress: Progress = silent) -> None:
+        self.survey, self.progress = survey, progress
+        self.everything = np.arange(len(survey.places))
+        self.split = cache(survey.split)
+        self._references: dict[str | None, References] = {}
+
+    def references(self, protocol: str | None) -> References:
+        """The training places of a split, or all places."""
+        if protocol not in self._references:
+            rows = self.split(protocol).rows(Role.TRAIN) if protocol else self.everything
+            name = protocol or "all"
+            self._references[protocol] = References(self.survey, rows, name, self.progress)
+        self.close(but=self._references[protocol])
+        return self._references[protocol]
+
+    def close(self, but: References | None = None) -> None:
+        """Let go of the loaded indexes."""
+        for references in self._references.values():
+            if references is not but:
+                references.close()

@@ -5,11 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from geo.features.arrays import Bytes, Floats
+from geo.features.arrays import Bytes, Floats, is_blank
 from geo.imagery.progress import Progress, silent
 from geo.imagery.spacing import SAME_PLACE_M, Metres, distances_m, to_points
 from geo.retrieval.confidence import Standing
@@ -26,7 +25,6 @@ STEADY_TOP = 20
 """Up to this many places can be asked for without changing which are considered."""
 
 _NEARBY_M = 50.0
-_BLANK_DEVIATION = 2.0
 
 
 @dataclass(frozen=True)
@@ -102,8 +100,7 @@ class Searcher:
 
     def observe(self, pixels: Bytes, facing_deg: float | None = None) -> Observation:
         """Extract and look up one view. This is the costly step, and views are independent."""
-        blank = bool(cv2.meanStdDev(pixels)[1].max() < _BLANK_DEVIATION)
-        return Observation(self.look_up(self.extract(pixels)), facing_deg, blank)
+        return Observation(self.look_up(self.extract(pixels)), facing_deg, is_blank(pixels))
 
     def rank(self, method: Method, observations: Sequence[Observation], top: int) -> Ranking:
         """Combine the views of one query, and give the `top` places."""

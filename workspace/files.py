@@ -5,11 +5,12 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
@@ -33,6 +34,14 @@ def write_json(path: Path, value: object) -> None:
 def write_arrays(path: Path, **arrays: Any) -> None:
     """Write a `.npz` file, whole."""
     write_whole(path, lambda draft: np.savez(draft, **arrays))
+
+
+def cached_arrays(path: Path, compute: Callable[[], Mapping[str, Any]]) -> dict[str, NDArray[Any]]:
+    """The arrays in a `.npz` file, which `compute` makes first if it is not there."""
+    if not path.exists():
+        write_arrays(path, **compute())
+    with np.load(path) as saved:
+        return dict(saved)
 
 
 def digest(*parts: object) -> str:

@@ -7,11 +7,10 @@ from functools import cached_property
 
 from filelock import FileLock
 
-from geo.imagery.errors import GeoError, UsageError
+from geo.imagery.errors import GeoError
 from geo.imagery.photo import Place
 from geo.imagery.spacing import to_points
 from geo.imagery.splits import (
-    PROTOCOLS,
     Role,
     Split,
     blank_roles,
@@ -47,13 +46,11 @@ class Survey:
         return digest(sorted(zip(keys, split.roles.tolist(), strict=True)))[:12]
 
     def split(self, protocol: str) -> Split:
-        """The stored split, made or extended to the places that are new to it.
+        """The stored `revisit`, `spatial` or `random` split, made or extended to new places.
 
         Raises:
             NoSplitError: the places do not allow this protocol.
         """
-        if protocol not in PROTOCOLS:
-            raise UsageError(f"There is no split {protocol!r}. Choose {', '.join(PROTOCOLS)}.")
         path = self.snapshot.folder / "splits" / f"{protocol}.json"
         keys = list(map(self._keys, self.places))
         with FileLock(path.with_suffix(".lock")):

@@ -15,6 +15,7 @@ from keras import layers
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from geo.cnn.blocks import conv_block
 from geo.cnn.signs.augment import loose_view, sign_view, weathered
 from geo.cnn.signs.model import LOCATOR_SIDE, VIEW_MARGINS
 from geo.cnn.signs.negatives import clutter, repainted
@@ -61,10 +62,10 @@ def train_compact(run: Run) -> None:
 def compact_net(outputs: int) -> Any:
     """Six convolutions and a dense layer. Returns logits."""
     picture = keras.Input((SIDE, SIDE, 4))
-    x = _conv(picture, 32, kernel=4, stride=2)
-    x = _conv(_conv(x, 64, pool=True), 64)
-    x = _conv(_conv(x, 128, pool=True), 128)
-    x = layers.Flatten()(_conv(x, 160, padding="valid"))
+    x = conv_block(picture, 32, kernel=4, stride=2)
+    x = conv_block(conv_block(x, 64, pool=True), 64)
+    x = conv_block(conv_block(x, 128, pool=True), 128)
+    x = layers.Flatten()(conv_block(x, 160, padding="valid"))
     x = layers.Dense(128, use_bias=False)(layers.Dropout(0.2)(x))
     x = layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x))
     return keras.Model(picture, layers.Dense(outputs, dtype="float32")(x), name="compact")
@@ -73,26 +74,12 @@ def compact_net(outputs: int) -> Any:
 def locator_net() -> Any:
     """Returns the sign's left, top, right and bottom, as fractions of the picture."""
     picture = keras.Input((LOCATOR_SIDE, LOCATOR_SIDE, 4))
-    x = _conv(_conv(picture, 16, kernel=4, stride=2), 32, stride=2)
-    x = _conv(_conv(_conv(x, 32), 48, stride=2), 48)
+    x = conv_block(conv_block(picture, 16, kernel=4, stride=2), 32, stride=2)
+    x = conv_block(conv_block(conv_block(x, 32), 48, stride=2), 48)
     x = layers.Dense(64, "relu")(layers.Flatten()(x))
     offsets = layers.Dense(4, kernel_initializer="zeros", dtype="float32")(x)
     box = layers.Rescaling(0.1, [0.2, 0.2, 0.8, 0.8], dtype="float32")(offsets)
     return keras.Model(picture, box, name="locator")
-
-
-def _conv(
-    x: Any,
-    filters: int,
-    kernel: int = 3,
-    stride: int = 1,
-    pool: bool = False,
-    padding: str = "same",
-) -> Any:
-    x = layers.Conv2D(filters, kernel, stride, padding, use_bias=False)(x)
-    if pool:  # Before the normalisation, which then has a quarter of the work.
-        x = layers.MaxPooling2D()(x)
-    return layers.ReLU()(layers.BatchNormalization(momentum=0.9, scale=False)(x))
 
 
 def _loose_crops(signs: Sequence[Sign]) -> Samples:

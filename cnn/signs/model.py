@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geo.cnn.lite import LiteModel
+from geo.cnn.scores import softmax
 from geo.cnn.signs.pixels import PREPROCESSING, Box, Floats, Image, cut, whole, widened
 from geo.imagery.errors import GeoError
 
@@ -104,12 +105,6 @@ class SignModel:
         if hard := [images[i] for i in np.flatnonzero(doubtful).tolist()]:
             scores[doubtful] = _log(np.mean([net.consider(hard) for net in self._nets], axis=0))
         return scores
-
-
-def softmax(scores: Floats) -> Floats:
-    """Probabilities along the last axis."""
-    weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
 def lead(log_scores: Floats, classes: int) -> Floats:

@@ -33,11 +33,11 @@ class _Missing(GeoError):
     """A part of the data is not there, but may be in an archive."""
 
 
-def read_signs(path: Path, with_test: bool = False, progress: Progress = silent) -> SignData:
+def read_signs(path: Path, with_test: bool | None = False, progress: Progress = silent) -> SignData:
     """Read GTSRB (official, Kaggle's or Udacity's), or any folder with one subfolder per class.
 
     `path` is a folder, a zip, a folder of zips, or one of Udacity's pickles. The test set is left
-    unread unless `with_test` asks for it.
+    unread unless `with_test` asks for it, or is None, which takes it if there is one.
     """
     if not path.exists():
         raise GeoError(f"{path}: no such file or folder")
@@ -104,7 +104,7 @@ class _Reader:
         self.progress = progress
         self.skipped: list[Skipped] = []
 
-    def read(self, with_test: bool) -> SignData:
+    def read(self, with_test: bool | None) -> SignData:
         pickles = _files(self.roots, r"(train|valid|test)\.(p|pkl|pickle)")
         data = self.pickled(pickles, with_test) if pickles else self.in_folders(with_test)
         present = sorted({sign.class_id for sign in data.train})
@@ -115,7 +115,7 @@ class _Reader:
             names = names | read_class_names(table)
         return replace(data, class_names={i: names.get(i, str(i)) for i in present})
 
-    def pickled(self, files: Sequence[Path], with_test: bool) -> SignData:
+    def pickled(self, files: Sequence[Path], with_test: bool | None) -> SignData:
         by_stem = {file.stem.lower(): file for file in files if file.parent == files[0].parent}
         if len(by_stem) < len(files):
             raise GeoError(f"{self.roots[0]}: holds several sets of pickles; give one's folder")
@@ -129,10 +129,12 @@ class _Reader:
             is_gtsrb={sign.class_id for sign in train} == set(range(len(gtsrb.CLASS_NAMES))),
             train=train,
             validation=read_pickled_signs(by_stem["valid"]) if "valid" in by_stem else (),
-            test=read_pickled_signs(by_stem["test"]) if with_test else (),
+            test=read_pickled_signs(by_stem["test"])
+            if with_test is not False and "test" in by_stem
+            else (),
         )
 
-    def in_folders(self, with_test: bool) -> SignData:
+    def in_folders(self, with_test: bool | None) -> SignData:
         parts = self.parts()
         folders = sorted(parts["train"].by_class_folder()[0])
         if len(folders) < 2:
@@ -145,7 +147,9 @@ class _Reader:
             raise _Missing(
                 f"{self.roots[0]}: has no test set. Give the folder that holds both sets."
             )
-        test = self.test_set(parts["test"], ids) if with_test else ()
+        test = (
+            self.test_set(parts["test"], ids) if with_test is not False and "test" in parts else ()
+        )
         train = self.by_class(parts["train"], ids, "training")
         is_gtsrb = (
             numbered

@@ -187,11 +187,9 @@ def test_a_second_writer_is_refused_while_readers_go_on(photos, revisit, tmp_pat
 def test_a_snapshot_outlives_the_files_it_was_read_from(photos, texture, tmp_path):
     snapshot = Snapshot(tmp_path / ".geo")
     api.remove(photos)
-    searcher = Searcher(snapshot, METHODS["classical"])
-    assert (
-        snapshot.place(int(searcher.rank([searcher.observe(texture(4))], 1).places[0])).name
-        == "p4.jpg"
-    )
+    searcher = Searcher(snapshot, [METHODS["classical"]])
+    ranking = searcher.rank(METHODS["classical"], [searcher.observe(texture(4))], 1)
+    assert snapshot.place(int(ranking.places[0])).name == "p4.jpg"
 
 
 INDEX_IN_SMALL_STEPS = """

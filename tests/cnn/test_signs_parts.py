@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, special, stats
 
+from geo.cnn.scores import Share, fit_temperature
 from geo.cnn.signs import pixels, published
 from geo.cnn.signs.augment import loose_view, sign_view
 from geo.cnn.signs.negatives import clutter, repainted
-from geo.cnn.signs.scoring import Share, fit_temperature
 from geo.cnn.signs.settings import AUGMENT_NAMES, SignSettings
 from geo.imagery.errors import UsageError
 

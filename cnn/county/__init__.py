@@ -1,0 +1,1 @@
+"""The nets that name a place's region. Arrays in, arrays out."""
