@@ -10,8 +10,9 @@ from geo.api.models import model_folder
 from geo.api.paths import PathLike
 from geo.cnn.county.settings import CountySettings
 from geo.cnn.scores import Share, balanced_accuracy, calibration_error
-from geo.county.model import Probabilities, prior_of
+from geo.county.model import prior_of
 from geo.county.study import CountyStudy, publish
+from geo.county.vote import Probabilities
 from geo.imagery.errors import GeoError
 from geo.imagery.labels import label_places
 from geo.imagery.progress import Progress, silent
@@ -115,10 +116,10 @@ def train_county(
         regions=len(labels.regions),
         places=len(record["places"]),
         split=settings.split,
-        split_fingerprint=record["split"],
+        split_fingerprint=survey.fingerprint(split),
         gap_m=split.gap_m,
         held_out=scores,
-        vote=blend and blend.method,
+        vote=blend.method if blend else None,
         synthetic=survey.snapshot.synthetic,
     )
 

@@ -1,7 +1,7 @@
 """The classical entries of the class tables: hand-made features under a linear classifier."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,8 +31,10 @@ _SIGN_GRID = np.array(
 
 def sign_features(image: Bytes, names: Sequence[str]) -> Floats:
     """A sign is too small for SURF's detector, so SURF describes a grid of 5×5 points."""
-    small = np.asarray(cv2.resize(image, (_SIGN_PX, _SIGN_PX), interpolation=cv2.INTER_CUBIC))
-    parts = {
+    small = np.asarray(
+        cv2.resize(image, (_SIGN_PX, _SIGN_PX), interpolation=cv2.INTER_CUBIC), np.uint8
+    )
+    parts: dict[str, Callable[[], Floats]] = {
         "hsv": lambda: np.sqrt(hsv_histogram(small)),
         "hog": lambda: hog(small, _SIGN_HOG),
         "surf": lambda: describe(resized(to_grey(image), 64, 64), _SIGN_GRID).ravel(),

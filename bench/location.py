@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from geo.bench.metrics import Bootstrap, recall_at, share_within
+from geo.bench.metrics import Bootstrap, Values, recall_at, share_within
 from geo.bench.results import BenchResult, Cost, Kind, LocationDetail, LocationRow, RobustnessRow
 from geo.bench.searches import Searches
 from geo.bench.settings import BenchSettings
@@ -60,13 +60,12 @@ class LocationBench:
             result.location += rows
             if not judged and trial.info.protocol != "random":
                 judged = True
+                metric, outcomes = error_metric(self._unit), dict[str, Values](errors)
                 if rows[0].out_of_range < rows[0].queries:
                     within = distance_text(self._tolerance, self._unit)
                     metric = share_metric(f"recall at 1 within {within}")
-                    errors = {name: found <= self._tolerance for name, found in errors.items()}
-                else:
-                    metric = error_metric(self._unit)
-                result.verdicts.append(judge("location", rows, errors, metric, trial.bootstrap))
+                    outcomes = {name: found <= self._tolerance for name, found in errors.items()}
+                result.verdicts.append(judge("location", rows, outcomes, metric, trial.bootstrap))
         if not judged:
             result.skipped.append("A verdict on location: it never rests on the random protocol.")
         result.robustness += self._robustness()

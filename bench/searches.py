@@ -81,7 +81,7 @@ class Searches:
         self, split: str | None, queries: Sequence[Place], change: Change | None = None
     ) -> float:
         """Roughly how long `rank` would take. With no queries, how long the index would."""
-        references, views = self.stage.references(split), {}
+        references, views = self.stage.references(split), dict[str, float]()
         per_place = self.stage.survey.snapshot.view_count / len(self.stage.survey.places)
         for name in self.names:
             if queries:

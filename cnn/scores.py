@@ -42,7 +42,7 @@ class Share:
         return f"{self.value:.2%} of {self.total:,} (95% interval {low:.2%} to {high:.2%})"
 
 
-def softmax(scores: Floats) -> Floats:
+def softmax(scores: NDArray[Any]) -> NDArray[Any]:
     """Probabilities along the last axis."""
     weights = np.exp(scores - scores.max(axis=-1, keepdims=True))
     return np.asarray(weights / weights.sum(axis=-1, keepdims=True))

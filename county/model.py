@@ -138,11 +138,13 @@ class CountyModel:
 
         return tuning(minimize(loss, (0, 0.5, -3), bounds=((-4, 4), (0, 1), (-7, -0.7))).x)
 
-    def _scored(self, places: Sequence[Views]) -> tuple[Floats, NDArray[np.intp]]:
+    def _scored(self, places: Sequence[Views]) -> tuple[NDArray[Any], NDArray[np.intp]]:
         scores = np.array(list(map(self.scores, places)), np.float64)
         return scores, np.array([len(views.inputs) for views in places])
 
-    def _tuned(self, tuning: Tuning, scores: Floats, counts: NDArray[np.intp]) -> Probabilities:
+    def _tuned(
+        self, tuning: Tuning, scores: NDArray[Any], counts: NDArray[np.intp]
+    ) -> Probabilities:
         outputs = softmax(scores * counts[:, None] ** tuning.view_power / tuning.temperature)
         regions = outputs @ np.eye(len(self.prior))[self.manifest.output_regions]
         doubt = np.where(counts[:, None] > 0, tuning.doubt, 1)

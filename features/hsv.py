@@ -53,7 +53,7 @@ def hsv_counts(image: Bytes, regions: Literal[4, 5] = 5) -> Ints:
     if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
         raise ValueError(f"expected uint8 (H, W, 3), got {image.dtype} {image.shape}")
     height, width = image.shape[:2]
-    hsv = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2HSV)).reshape(height, -1)
+    hsv = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), np.uint8).reshape(height, -1)
     counts = np.zeros(regions * BINS * _LANES, np.int32)
     _count(hsv, region_map(height, width, regions), np.empty(width, np.uint16), counts)
     return np.asarray(counts.reshape(regions, BINS, _LANES).sum(axis=2, dtype=np.int32))

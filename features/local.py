@@ -19,7 +19,7 @@ _TONE_CURVE = (255 * np.sqrt(np.arange(256) / 255)).round().astype(np.uint8)
 
 def working_image(image: Bytes) -> Bytes:
     """The grey picture in whose pixels `local_features` reports keypoints."""
-    grey = np.asarray(cv2.LUT(to_grey(image), _TONE_CURVE))
+    grey = np.asarray(cv2.LUT(to_grey(image), _TONE_CURVE), np.uint8)
     scale = WORKING_SIDE_PX / min(grey.shape)
     width, height = round(grey.shape[1] * scale), round(grey.shape[0] * scale)
     if scale > 1:

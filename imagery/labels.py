@@ -41,7 +41,7 @@ class Labels:
     def notes(self, places: Sequence[Place]) -> list[str]:
         """What the user should know: the source, places outside all regions, and thin regions."""
         notes = [f"Regions: {len(self.regions):,}, from {self.source}."]
-        if outside := [places[row].name for row in np.flatnonzero(self.of_place < 0)]:
+        if outside := [places[row].name for row in np.flatnonzero(self.of_place < 0).tolist()]:
             notes.append(f"In no region, so left out: {_some(outside, 'place')}.")
         counts = np.bincount(self.of_place[self.of_place >= 0])
         if thin := [self.regions[row].name for row in np.flatnonzero(counts < THIN_PLACES)]:

@@ -30,9 +30,8 @@ def ground_m(points: Metres, others: Metres) -> NDArray[np.float64]:
     """The distances along the ground between points that pair up or broadcast."""
     chords = np.linalg.norm(points - others, axis=-1)
     arcs = _DIAMETER_M * np.arcsin(np.minimum(chords / _DIAMETER_M, 1))
-    return np.where(
-        (np.abs(points[..., 2]) < _DIAMETER_M) & (chords < 2 * _DIAMETER_M), arcs, chords
-    )
+    on_globe = (np.abs(points[..., 2]) < _DIAMETER_M) & (chords < 2 * _DIAMETER_M)
+    return np.asarray(np.where(on_globe, arcs, chords))
 
 
 def distances_m(points: Metres, others: Metres) -> Metres:

@@ -193,7 +193,7 @@ def _without_empty_columns(table: Table) -> Table:
 
 
 def _flat(record: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in record.items():
         if isinstance(value, dict):
             flat |= {key if name == "cost" else f"{name}_{key}": v for key, v in value.items()}

@@ -46,5 +46,7 @@ class Calibration:
         terms = standing.terms(self.least_rival)
         odds = sum(weight * term for weight, term in zip(self.weights, terms, strict=True))
         # However strong a match is, a distant place that matches as well makes it a toss-up.
-        odds = min(odds, 8 * (standing.score - standing.rival) / self.least_rival)
+        # Where many places look alike, all score high, so the lead counts relative to the rival.
+        background = max(standing.rival, self.least_rival)
+        odds = min(odds, 8 * (standing.score - standing.rival) / background)
         return (1 + math.tanh(odds / 2)) / 2

@@ -87,7 +87,8 @@ class _Patches:
     @classmethod
     def of(cls, places: Examples) -> "_Patches":
         size = max(_PATCH_PLACES, len(places.regions) / _MAX_PATCHES)
-        regions, middles = [], []
+        regions: list[int] = []
+        middles = []
         for region in np.unique(places.regions).tolist():
             points_m = places.points_m[places.regions == region]
             groups = balanced_groups(points_m, round(len(points_m) / size))

@@ -47,7 +47,7 @@ def surf(image: Bytes, settings: SurfSettings | None = None) -> LocalFeatures:
     settings = settings or SurfSettings()
     grey = to_grey(image)
     # Sums may wrap around in a huge picture; the differences that are taken of them do not.
-    integral = np.asarray(cv2.integral(grey, sdepth=cv2.CV_32S))
+    integral = np.asarray(cv2.integral(grey, sdepth=cv2.CV_32S), np.int32)
     blobs = detect(integral, settings.threshold, settings.octaves)
     keypoints = blobs[np.argsort(-blobs[:, 3])[: settings.max_points]]
     keypoints[:, 3] = 0 if settings.upright else orient(integral, keypoints)
