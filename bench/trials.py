@@ -72,10 +72,13 @@ def _trial(stage: Stage, protocol: str, outside: Sequence[Place] | None, seed: i
     points_m = to_points([query.position for query in queries])
     units = resampling_units(points_m, [query.sequence for query in queries])
     sequences = {place.sequence for place in learnt} - {None}
+    fingerprint = survey.fingerprint(split)
+    if given or leaks:
+        fingerprint = digest(fingerprint, [query.position for query in queries])[:12]
     info = SplitInfo(
         task="places",
         protocol=protocol,
-        fingerprint=digest(survey.fingerprint(split), [query.position for query in queries])[:12],
+        fingerprint=fingerprint,
         description=description,
         training=len(split.rows(Role.TRAIN)),
         test=len(queries),

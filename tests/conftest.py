@@ -1,3 +1,4 @@
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
@@ -5,6 +6,9 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from PIL import Image
+
+from geo.cnn import backbones
+from geo.imagery.errors import GeoError
 
 settings.register_profile("geo", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("geo")
@@ -70,3 +74,63 @@ def revisit(texture, tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def towns(texture):
+    """Writes places 1.1 km apart, in a red, a green and a blue town by turns of eight.
+
+    Each has `views` textures of its own. A `later` visit is shifted and darker.
+    """
+
+    def write(folder, numbers, views=1, later=False, regions=None):
+        folder.mkdir(parents=True, exist_ok=True)
+        rows = ["image,lat,lon,heading,region"]
+        for number in numbers:
+            town = number // 8 % 3
+            for view in range(views):
+                pixels = texture(4 * number + view, 160, 100) * 0.6 + 100 * np.eye(3)[town]
+                pixels = pixels[4:, 9:] * 0.85 if later else pixels
+                name = f"p{number}-{view}.jpg"
+                Image.fromarray(pixels.astype(np.uint8)).save(folder / name, quality=90)
+                region = regions[number] if regions else ("Red", "Green", "Blue")[town]
+                rows.append(f"{name},{40 + number / 100:.2f},-3.5,{90 * view},{region}")
+        (folder / "photos.csv").write_text("\n".join(rows))
+        return folder
+
+    return write
+
+
+@dataclass
+class ColourNet:
+    """Describes each cell by its pixels. A weights file says which family and version it is."""
+
+    family: str
+    fingerprint: str
+    seen: list = field(repr=False)
+    depth: int = 1
+    cells: int = 60
+
+    def patches(self, images):
+        self.seen += images
+        small = [cv2.resize(i, (60, 36), interpolation=cv2.INTER_AREA) / 255 for i in images]
+        return [
+            np.float32(s.reshape(6, 6, 10, 18).swapaxes(1, 2).reshape(6, 10, -1)) for s in small
+        ]
+
+
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    """Makes the files a, b and r weights of a `ColourNet`. Gives the images that it is shown."""
+    images = []
+
+    def load(weights, **options):
+        if not Path(weights).exists():
+            raise GeoError(f"{weights} cannot be had")
+        return ColourNet(*Path(weights).read_text().split(), images)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(backbones, "load_backbone", load)
+    for name, text in {"a": "dinov2 one", "b": "dinov2 two", "r": "resnet one"}.items():
+        Path(name).write_text(text)
+    return images

@@ -3,54 +3,21 @@
 import json
 import subprocess
 import sys
-from dataclasses import dataclass, field
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
 
 from geo import api
-from geo.cnn import backbones
 from geo.cnn.backbones.weights import find_weights
 from geo.imagery.errors import GeoError
 from geo.retrieval.keypoints import Keypoints
 
 
-@dataclass
-class ColourNet:
-    """Describes each cell by its pixels. A weights file says which family and version it is."""
-
-    family: str
-    fingerprint: str
-    seen: list = field(repr=False)
-    depth: int = 1
-    cells: int = 60
-
-    def patches(self, images):
-        self.seen += images
-        small = [cv2.resize(i, (60, 36), interpolation=cv2.INTER_AREA) / 255 for i in images]
-        return [
-            np.float32(s.reshape(6, 6, 10, 18).swapaxes(1, 2).reshape(6, 10, -1)) for s in small
-        ]
-
-
 @pytest.fixture
-def seen(tmp_path, monkeypatch, street):
-    """The images that the stand-in has been shown."""
-    images = []
-
-    def load(weights, **options):
-        if not Path(weights).exists():
-            raise GeoError(f"{weights} cannot be had")
-        return ColourNet(*Path(weights).read_text().split(), images)
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(backbones, "load_backbone", load)
-    for name, text in {"a": "dinov2 one", "b": "dinov2 two", "r": "resnet one"}.items():
-        Path(name).write_text(text)
+def seen(stand_in, street, tmp_path):
     street(tmp_path / "photos", range(24))
-    return images
+    return stand_in
 
 
 def best(query, **options):
