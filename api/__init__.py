@@ -21,6 +21,21 @@ if TYPE_CHECKING:
     from geo.api.indexing import preview_index as preview_index
     from geo.api.indexing import remove as remove
     from geo.api.searching import search as search
+    from geo.api.searching import show_search as show_search
+    from geo.api.showing import show_bench as show_bench
+    from geo.api.showing import show_county as show_county
+    from geo.api.showing import show_hog as show_hog
+    from geo.api.showing import show_hsv as show_hsv
+    from geo.api.showing import show_place as show_place
+    from geo.api.showing import show_places as show_places
+    from geo.api.showing import show_surf as show_surf
+    from geo.api.showing_nets import show_activations as show_activations
+    from geo.api.showing_nets import show_net as show_net
+    from geo.api.showing_nets import show_training as show_training
+    from geo.api.showing_signs import show_augmentation as show_augmentation
+    from geo.api.showing_signs import show_predictions as show_predictions
+    from geo.api.showing_signs import show_preprocessing as show_preprocessing
+    from geo.api.showing_signs import show_signs as show_signs
     from geo.api.signs import download_gtsrb as download_gtsrb
     from geo.api.signs import load_sign_model as load_sign_model
     from geo.api.signs import predict_signs as predict_signs
@@ -42,6 +57,21 @@ _MODULES = {
     "preview_index": "indexing",
     "remove": "indexing",
     "search": "searching",
+    "show_activations": "showing_nets",
+    "show_augmentation": "showing_signs",
+    "show_bench": "showing",
+    "show_county": "showing",
+    "show_hog": "showing",
+    "show_hsv": "showing",
+    "show_net": "showing_nets",
+    "show_place": "showing",
+    "show_places": "showing",
+    "show_predictions": "showing_signs",
+    "show_preprocessing": "showing_signs",
+    "show_search": "searching",
+    "show_signs": "showing_signs",
+    "show_surf": "showing",
+    "show_training": "showing_nets",
     "train_county": "county",
     "train_signs": "signs",
 }

@@ -23,6 +23,7 @@ from geo.imagery.photo import Place
 from geo.imagery.progress import Progress, silent
 from geo.imagery.queries import read_queries
 from geo.imagery.signs.reader import read_signs
+from geo.report.bench import bench_page
 from geo.report.tables import write_bench
 from geo.retrieval.methods import METHODS, indexed_methods
 from geo.retrieval.references import Stage
@@ -60,7 +61,7 @@ def bench(
     The default methods are the indexed ones and a quickly trained net; `everything` adds the rest.
     `methods` may name others, and may hold your own: a `Describer`, or a `.npz` file of vectors.
     Yours join the defaults unless some of ours are named too. `queries` are later photos of the
-    indexed streets, with positions. `out` is a folder for the tables. `notify` is told how long
+    indexed streets, with positions. `out` is a folder for the results. `notify` is told how long
     the run will take. What is computed is cached, so a second call resumes or just reads.
 
     Raises:
@@ -112,6 +113,7 @@ def bench(
     result.environment = _environment()
     if out is not None:
         write_bench(result, Path(out).expanduser())
+        bench_page(result).save(Path(out) / "bench.html")
     return result
 
 

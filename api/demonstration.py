@@ -19,11 +19,12 @@ _MAX_REVISITS = 100
 
 @dataclass(frozen=True)
 class DemoResult:
-    """Where the synthetic world lies, what was indexed, and the answer for its `panorama/`."""
+    """Where the synthetic world lies, its index, and the answer and page for `panorama/`."""
 
     folder: Path
     info: Info
     search: SearchResult
+    report: Path
 
 
 def demo(
@@ -48,8 +49,9 @@ def demo(
     if gone := [path for path in earlier if path.parent != world.photos or not path.exists()]:
         remove(gone, workspace=workspace)
     indexed = index(world.photos, workspace=workspace, progress=progress)
-    found = search(world.panorama, top=5, workspace=workspace, progress=progress)
-    return DemoResult(folder, indexed.info, found)
+    report = folder / "demo-search.html"
+    found = search(world.panorama, report=report, workspace=workspace, progress=progress)
+    return DemoResult(folder, indexed.info, found, report)
 
 
 def _earlier_photos(workspace: Path) -> list[Path]:

@@ -1,21 +1,29 @@
 """Finding where photos were taken."""
 
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from geo.api.exports import checked_exports
 from geo.api.paths import PathLike
 from geo.imagery.distance import distance_m, map_link
 from geo.imagery.errors import GeoError, UsageError
 from geo.imagery.photo import Place, Position, Skipped
 from geo.imagery.progress import Progress, silent
 from geo.imagery.queries import read_queries
+from geo.report.destination import checked_page
+from geo.report.words import basis_text, error_text, skipped_lines
 from geo.retrieval.answering import answer_queries
 from geo.retrieval.confidence import LOCATED_CONFIDENCE
 from geo.retrieval.methods import default_method, find_method, indexed_methods, views_lacking
-from geo.retrieval.searcher import Searcher
+from geo.retrieval.searcher import Ranking, Searcher
+from geo.workspace.files import write_whole
 from geo.workspace.location import workspace_folder
 from geo.workspace.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from geo.report.page import Page
 
 
 @dataclass(frozen=True)
@@ -67,6 +75,9 @@ def search(
     method: str | None = None,
     top: int = 10,
     each: bool = False,
+    report: PathLike | None = None,
+    geojson: PathLike | None = None,
+    csv: PathLike | None = None,
     workspace: PathLike | None = None,
     progress: Progress = silent,
 ) -> SearchResult:
@@ -74,10 +85,52 @@ def search(
 
     With `each`, every photo or place in the folder is a query of its own. The default method is
     the most accurate one indexed. A query's own position only adds the errors to the result.
+    `report` names an HTML file to write, and `geojson` and `csv` files for the matches.
 
     Raises:
         GeoError: there is no workspace, the method is not indexed, or no photo can be read.
     """
+    page = None if report is None else checked_page(report)
+    exports = checked_exports(geojson, csv)
+    run = _run(query, method, top, each, workspace, progress, paired=page is not None)
+    for path, write in exports.items():
+        write_whole(path, partial(write, run.found))
+    if page:
+        _page(run, each, progress).save(page)
+    return run.found
+
+
+def show_search(
+    query: PathLike,
+    *,
+    method: str | None = None,
+    top: int = 10,
+    each: bool = False,
+    workspace: PathLike | None = None,
+    progress: Progress = silent,
+) -> "Page":
+    """Search, and return the report. It shows itself in a notebook."""
+    return _page(_run(query, method, top, each, workspace, progress, paired=True), each, progress)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """For each result, `ranked` has its query, its ranking and the places in that."""
+
+    found: SearchResult
+    snapshot: Snapshot
+    ranked: list[tuple[Place, Ranking, list[Place]]]
+
+
+def _run(
+    query: PathLike,
+    method: str | None,
+    top: int,
+    each: bool,
+    workspace: PathLike | None,
+    progress: Progress,
+    paired: bool,
+) -> _Run:
     if top < 1:
         raise UsageError(f"top must be at least 1, not {top}.")
     chosen = find_method(method) if method else None
@@ -92,31 +145,34 @@ def search(
     lacking = views_lacking(snapshot, chosen.name)
     queries, skipped = read_queries(Path(query).expanduser(), each)
     photo_count = sum(len(query.photos) for query in queries)
+    kind = Searcher
+    if paired:
+        from geo.report.pairing import PairingSearcher
+
+        kind = PairingSearcher
     try:
-        searcher = Searcher(snapshot, [chosen], photo_count, progress)
+        searcher = kind(snapshot, [chosen], photo_count, progress)
     except GeoError as error:
         others = [name for name in indexed_methods(snapshot) if name != chosen.name]
         if method or not others:
             raise
         raise GeoError(f"{error}\nOr choose another --method: {', '.join(others)}.") from error
     place = cache(snapshot.place)
-    results = []
+    results, ranked = [], []
     for done, answer in enumerate(answer_queries(searcher, queries, top), 1):
         skipped += answer.skipped
         for ranking in answer.rankings:
-            matches = [
-                _match(place(place_id), score, queries[done - 1].position)
-                for place_id, score in zip(
-                    ranking.places.tolist(), ranking.scores.tolist(), strict=True
-                )
-            ]
+            asked, places = queries[done - 1], list(map(place, ranking.places.tolist()))
+            scored = zip(places, ranking.scores.tolist(), strict=True)
+            matches = [_match(*pair, asked.position) for pair in scored]
+            ranked.append((asked, ranking, places))
             located = ranking.confidence >= LOCATED_CONFIDENCE
             results.append(QueryResult(answer.paths, located, ranking.confidence, matches))
         if each:
             progress("Searching", done, len(queries))
     if not results:
         raise GeoError(f"{skipped[0].path}: {skipped[0].reason}")
-    return SearchResult(
+    found = SearchResult(
         method=chosen.name,
         results=results,
         skipped=skipped,
@@ -125,6 +181,31 @@ def search(
         else [],
         synthetic=snapshot.synthetic,
         local_feature=getattr(searcher.features.get("surf"), "kind", None),
+    )
+    return _Run(found, snapshot, ranked)
+
+
+def _page(run: _Run, each: bool, progress: Progress) -> "Page":
+    from geo.report.pairing import PairedRanking
+    from geo.report.search import Candidate, Finding, search_page
+
+    found, findings = run.found, []
+    for result, (query, ranking, places) in zip(found.results, run.ranked, strict=True):
+        assert isinstance(ranking, PairedRanking)
+        candidates = [
+            Candidate(place, match.score, error_text(match.error_m, match.error_frames), pairing)
+            for place, match, pairing in zip(places, result.matches, ranking.pairings, strict=True)
+        ]
+        read = replace(query, photos=tuple(p for p in query.photos if p.path in result.query))
+        findings.append(Finding(read, result.located, result.confidence, candidates))
+    return search_page(
+        findings,
+        list(run.snapshot.read_positions().values()),
+        basis_text(found.method, found.local_feature, found.synthetic),
+        each=each,
+        synthetic=found.synthetic,
+        notes=[*found.notes, *skipped_lines(found.skipped)],
+        progress=progress,
     )
 
 

@@ -11,6 +11,7 @@ from geo import api
 from geo.bench.settings import PROTOCOLS, BenchSettings
 from geo.cli.options import RegionsOption, WorkspaceOption, refuse_options
 from geo.cli.output import JsonFlag, note, print_json, print_table, progress_bars, say
+from geo.cli.reports import ReportOption, save_report
 
 if TYPE_CHECKING:
     from geo.api.speed import SpeedResult
@@ -56,8 +57,10 @@ def bench(
     epochs: Annotated[int | None, typer.Option(help="Shorten the nets' training.")] = None,
     seed: Annotated[int, typer.Option(help="Of the nets and the bootstrap.")] = 0,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write JSON, CSV, Markdown and LaTeX there.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Write JSON, CSV, Markdown, LaTeX and HTML there."),
     ] = None,
+    report: ReportOption = None,
     photos: Annotated[int, typer.Option(min=1, help="The most photos to index.", **_SPEED)] = 2000,
     surf_python: Annotated[
         Path | None,
@@ -73,6 +76,7 @@ def bench(
     peers: dict[str, Any] = {"surf_python": surf_python, "torch_python": torch_python}
     if task == "speed":
         refuse_options("the other tasks", queries=queries, method=method, regions=regions)
+        refuse_options("the other tasks", report=report)
         with progress_bars() as progress:
             timed = api.bench_speed(
                 data, photos=photos, out=out, workspace=workspace, progress=progress, **peers
@@ -97,7 +101,9 @@ def bench(
         )
     _print_scores(result, as_json)
     if out:
-        note(f"The tables are in {out}")
+        note(f"The tables and bench.html are in {out}")
+    if report:
+        save_report(api.show_bench(result), report)
 
 
 def _print_scores(result: "BenchResult", as_json: bool) -> None:

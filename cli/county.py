@@ -10,6 +10,7 @@ from geo import api
 from geo.cli.options import EachOption, QueryArgument, WorkspaceOption
 from geo.cli.output import JsonFlag, count, print_json, print_table, progress_bars, say
 from geo.cli.photos import report_problems
+from geo.cli.reports import ReportOption, save_report
 from geo.cli.search import query_name
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ def predict_county(
     geojson: Annotated[
         bool, typer.Option("--geojson", help="Print the regions and probabilities as GeoJSON.")
     ] = False,
+    report: ReportOption = None,
     workspace: WorkspaceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -45,12 +47,15 @@ def predict_county(
             query,
             model,
             each=each,
-            top=top,
+            top=None if report else top,  # The map colours every region.
             vote=not no_vote,
             workspace=workspace,
             progress=progress,
         )
     report_problems(found.skipped, found.notes)
+    if report:
+        save_report(api.show_county(query, found, each=each), report)
+        found = replace(found, results=[replace(r, top=r.top[:top]) for r in found.results])
     if geojson:
         print_json(found.geojson())
     elif as_json:

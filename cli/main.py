@@ -5,7 +5,7 @@ import gc
 
 import typer
 
-from geo.cli import bench, collect, county, photos, search, signs, training
+from geo.cli import bench, collect, county, photos, search, show, signs, training
 from geo.cli.output import fail
 from geo.imagery.errors import GeoError, UsageError
 
@@ -25,6 +25,7 @@ _predict = typer.Typer(help="Ask a trained net.", no_args_is_help=True)
 _predict.command("county")(county.predict_county)
 _predict.command("signs")(signs.predict_signs)
 app.add_typer(_predict, name="predict")
+app.add_typer(show.app, name="show")
 _download = typer.Typer(help="Fetch a public data set.", no_args_is_help=True)
 _download.command("gtsrb")(signs.download_gtsrb)
 app.add_typer(_download, name="download")

@@ -10,11 +10,14 @@ import typer
 
 from geo import api
 from geo.cli.options import METHOD_NAMES, EachOption, QueryArgument, WorkspaceOption
-from geo.cli.output import JsonFlag, count, print_json, print_table, progress_bars, say
+from geo.cli.output import JsonFlag, count, note, print_json, print_table, progress_bars, say
 from geo.cli.photos import describe, report_problems
+from geo.cli.reports import ReportOption
+from geo.imagery.photo import Position
+from geo.report import words
 
 if TYPE_CHECKING:
-    from geo.api.searching import Match, QueryResult, SearchResult
+    from geo.api.searching import Match, SearchResult
 
 
 def search(
@@ -25,15 +28,32 @@ def search(
     ] = None,
     top: Annotated[int, typer.Option(min=1, metavar="K", help="How many places to list.")] = 10,
     each: EachOption = False,
+    report: ReportOption = None,
+    geojson: Annotated[
+        Path | None, typer.Option(metavar="FILE.geojson", help="Also write the matches as points.")
+    ] = None,
+    csv: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Also write the matches as a table.")
+    ] = None,
     workspace: WorkspaceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Find where a photo was taken, among the indexed places."""
     with progress_bars() as progress:
         found = api.search(
-            query, method=method, top=top, each=each, workspace=workspace, progress=progress
+            query,
+            method=method,
+            top=top,
+            each=each,
+            report=report,
+            geojson=geojson,
+            csv=csv,
+            workspace=workspace,
+            progress=progress,
         )
     report_problems(found.skipped, found.notes)
+    for path in filter(None, (report, geojson, csv)):
+        note(f"Wrote {path}")
     if as_json:
         print_json(asdict(found))
     elif each:
@@ -62,6 +82,7 @@ def demo(
     say(describe(result.info))
     say("\nWhere was panorama/ taken? It is a later visit, in other light.")
     _print_answer(result.search)
+    say(f"\nSee the photos, their matches and a map in a browser:\n  {result.report}")
     elsewhere = workspace or os.environ.get("GEO_WORKSPACE")
     option = f" --workspace {shlex.quote(str(result.info.workspace))}" if elsewhere else ""
     say(f"\nTry next:\n  cd {shlex.quote(str(folder))}")
@@ -78,9 +99,8 @@ def demo(
 def _print_answer(found: "SearchResult") -> None:
     (result,) = found.results
     best = result.matches[0]
-    verdict = "Located at" if result.located else "Not located. The most similar place is"
-    say(f"{verdict} {best.place}: {_position(best)}")
-    say(f"Confidence {_percent(result)}, from {_basis(found)}.")
+    say(f"{words.verdict_text(result.located, best.place)}: {_position(best)}")
+    say(f"Confidence {words.confidence_text(result.confidence)}, from {_basis(found)}.")
     if best.map_url:
         say(best.map_url)
     say()
@@ -96,7 +116,16 @@ def _print_overview(found: "SearchResult", root: Path) -> None:
     for result in found.results:
         best, name = result.matches[0], query_name(result.query, root)
         verdict = "yes" if result.located else "no"
-        rows.append((name, verdict, _percent(result), best.place, _position(best), _error(best)))
+        rows.append(
+            (
+                name,
+                verdict,
+                words.confidence_text(result.confidence),
+                best.place,
+                _position(best),
+                _error(best),
+            )
+        )
     print_table(("Query", "Located", "Confidence", "Best place", "Position", "Error"), rows)
     located = sum(result.located for result in found.results)
     say(f"\nLocated {located:,} of {count(len(rows), 'query', 'queries')}, by {_basis(found)}.")
@@ -109,23 +138,13 @@ def query_name(photos: list[Path], root: Path) -> str:
 
 
 def _basis(found: "SearchResult") -> str:
-    sift = " with SIFT" if found.local_feature == "sift" else ""
-    return f"{found.method}{sift} search{' of synthetic places' if found.synthetic else ''}"
-
-
-def _percent(result: "QueryResult") -> str:
-    return f"{min(int(result.confidence * 100), 99)}%"
+    return words.basis_text(found.method, found.local_feature, found.synthetic)
 
 
 def _position(match: "Match") -> str:
-    if match.lat is not None:
-        return f"{match.lat:.6f}, {match.lon:.6f}"
-    if match.east_m is not None:
-        return f"{match.east_m:.1f} m east, {match.north_m:.1f} m north"
-    return f"frame {match.frame}"
+    at = Position(match.lat, match.lon, match.east_m, match.north_m, match.frame)
+    return words.position_text(at)
 
 
 def _error(match: "Match") -> str:
-    if match.error_m is None:
-        return "" if match.error_frames is None else count(match.error_frames, "frame")
-    return f"{match.error_m:.0f} m" if match.error_m < 1000 else f"{match.error_m / 1000:,.1f} km"
+    return words.error_text(match.error_m, match.error_frames)

@@ -9,6 +9,7 @@ from geo import api
 from geo.cli import county, signs
 from geo.cli.options import RegionsOption, WorkspaceOption, refuse_options
 from geo.cli.output import JsonFlag, note, progress_bars
+from geo.cli.reports import ReportOption, save_report
 from geo.cnn.county import settings as county_nets
 from geo.cnn.signs import settings as sign_nets
 from geo.imagery.errors import UsageError
@@ -79,6 +80,7 @@ def train_cnn(
         bool,
         typer.Option("--test", help="Score on the test set. Choose settings without it.", **_SIGNS),
     ] = False,
+    report: ReportOption = None,
     workspace: WorkspaceOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -94,6 +96,9 @@ def train_cnn(
         with progress_bars() as progress:
             trained = api.train_county(settings, regions=regions, progress=progress, **run)
         county.print_training(trained, as_json)
+        if report:
+            page = api.show_training(task, trained.folder, regions=regions, workspace=workspace)
+            save_report(page, report)
         return
     refuse_options("geo train-cnn county", regions=regions, **for_county)
     if data is None:
@@ -108,6 +113,8 @@ def train_cnn(
     with progress_bars() as progress:
         taught = api.train_signs(data, recipe, test=test, progress=progress, **run)
     signs.print_training(taught, as_json)
+    if report:
+        save_report(api.show_training(task, taught.folder, data=data, test=test), report)
 
 
 def _given(**options: object) -> dict[str, Any]:

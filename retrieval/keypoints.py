@@ -17,7 +17,7 @@ from geo.features.arrays import Bytes, Floats
 from geo.features.local import WORKING_SIDE_PX, LocalKind, local_features, working_image
 from geo.retrieval.feature import Evidence, Feature, Sample, Store, ViewIds, from_bundle
 from geo.retrieval.segments import VIEW_SHIFT, make_segment, read_index
-from geo.retrieval.verification import layout_agreement
+from geo.retrieval.verification import layout_agreement, layout_support
 from geo.workspace.bundles import Bundle
 
 _SIZE = 64
@@ -155,14 +155,28 @@ class KeypointEvidence(Evidence):
         scores, zooms = self._verify(views)
         return np.asarray(np.exp(-((np.log(zooms) / _SAME_ZOOM) ** 2)) * (scores > 0))
 
+    def correspondences(self, view: int) -> Floats:
+        """The matches that count towards a view's `agreement`, those that count most first.
+
+        A row has x and y in the query and in the view, as fractions of their short sides, and the
+        match's part in the cube of the agreement.
+        """
+        query, stored, weights, _ = self._matches(np.array([view]))
+        support = layout_support(query, stored, weights)
+        order = np.argsort(-support, kind="stable")[: np.count_nonzero(support)]
+        return np.column_stack([query[:, :2], stored[:, :2], support])[order]
+
     def _verify(self, views: ViewIds) -> tuple[Floats, Floats]:
+        return layout_agreement(*self._matches(views))
+
+    def _matches(self, views: ViewIds) -> tuple[Floats, Floats, Floats, NDArray[np.intp]]:
         owners = self.ids >> VIEW_SHIFT
         chosen = np.flatnonzero(np.isin(owners, views))
         chosen = chosen[np.argsort(-self.weights[chosen], kind="stable")]
         # Likewise, a stored keypoint answers only to its strongest match.
         chosen = chosen[np.unique(self.ids[chosen], return_index=True)[1]]
         chosen = chosen[np.lexsort((-self.weights[chosen], owners[chosen]))]
-        return layout_agreement(
+        return (
             self.query_frames[chosen] / np.float32(WORKING_SIDE_PX),
             _unpack(self.ids[chosen]) / np.float32(WORKING_SIDE_PX),
             self.weights[chosen],

@@ -95,12 +95,29 @@ def layout_agreement(
     first, start and end. Returns each run's score, which grows in proportion to the number of
     true matches, and its zoom: how much larger the reference shows what they share.
     """
+    scores = _verify_runs(query, reference, weights, runs)[0]
+    return scores[0], scores[1]
+
+
+def layout_support(query: Floats, reference: Floats, weights: Floats) -> Floats:
+    """What each match of one run adds to the cube of its `layout_agreement`; 0 if rejected."""
+    _, pairs, backed = _verify_runs(query, reference, weights, np.array([[0, len(weights)]]))
+    count, support = min(len(weights), _MAX_MATCHES), np.zeros(len(weights), np.float32)
+    support[:count] = backed[:count] * (pairs[:count, :count] @ backed[:count])
+    return support
+
+
+def _verify_runs(
+    query: Floats, reference: Floats, weights: Floats, runs: NDArray[np.intp]
+) -> tuple[Floats, Floats, Floats]:
+    """The scores and zooms; and of the last run, each pair's consistency and each match's say."""
     roots = np.sqrt(reference[:, 2] / query[:, 2])
     matches = np.array([*query[:, :2].T, *reference[:, :2].T, roots, weights], np.float32)
     pairs = np.empty((_MAX_MATCHES, _MAX_MATCHES), np.float32)
     scores = np.empty((2, len(runs)), np.float32)
-    _score_runs(matches, runs, pairs, np.empty((2, _MAX_MATCHES), np.float32), scores)
-    return scores[0], scores[1]
+    work = np.empty((2, _MAX_MATCHES), np.float32)
+    _score_runs(matches, runs, pairs, work, scores)
+    return scores, pairs, work[1]
 
 
 def grid_agreement(
