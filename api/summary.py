@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from geo.api.models import trained_models
 from geo.api.paths import PathLike
 from geo.retrieval.methods import default_method, indexed_methods
 from geo.workspace.catalogue import FORMAT_VERSION
@@ -36,6 +37,7 @@ class Info:
     default_method: str
     bytes: int
     features: list[FeatureInfo]
+    models: list[str]
 
 
 def info(workspace: PathLike | None = None) -> Info:
@@ -60,4 +62,5 @@ def info(workspace: PathLike | None = None) -> Info:
         default_method=default_method(snapshot),
         bytes=snapshot.catalogue_bytes + sum(feature.bytes for feature in features),
         features=features,
+        models=[m.name for task in ("county", "signs") for m in trained_models(task, workspace)],
     )

@@ -30,7 +30,7 @@ from geo.imagery.errors import GeoError
 from geo.imagery.photo import Place, Position
 from geo.imagery.regions import Region
 from geo.imagery.spacing import ground_m, to_points
-from geo.imagery.splits import Role
+from geo.imagery.splits import NoSplitError, Role
 from geo.retrieval.threads import core_count
 from geo.workspace.files import cache_of, cached_arrays, digest
 from geo.workspace.splits import place_stamp
@@ -48,7 +48,7 @@ _Entry = tuple[str, Kind, Probabilities, Cost]
 
 class CountyBench:
     """`learners` are nets or `LINEAR`. With outside queries, they learn from all places, and keep
-    the calibration that they got on the spatial split."""
+    the calibration that they got on the spatial split, or failing that the random one."""
 
     def __init__(
         self,
@@ -62,6 +62,10 @@ class CountyBench:
         self._trials = [trial for trial in trials if trial.split != "revisit"]
         self._settings, self._labels = settings, study.labels
         self._workspace = study.survey.snapshot.folder
+        try:
+            self._tuning_split = study.stage.split("spatial").protocol
+        except NoSplitError:
+            self._tuning_split = study.stage.split("random").protocol
 
     def expected_s(self) -> float:
         seconds, views = 0.0, self._study.survey.snapshot.view_count
@@ -125,7 +129,7 @@ class CountyBench:
 
     def _votes(self, trial: Trial, prior: Probabilities) -> Iterator[_Entry]:
         """Each search's vote, calibrated like the others on places that were held out for that."""
-        tuned_on, regions = trial.split or "spatial", np.append(self._labels.of_place, -1)
+        tuned_on, regions = trial.split or self._tuning_split, np.append(self._labels.of_place, -1)
         held = self._study.tuning_rows(tuned_on)
 
         def votes(split: str | None, places: Sequence[Place]) -> dict[str, Votes]:
@@ -151,7 +155,7 @@ class CountyBench:
         if name == "small" and epochs is None:
             quick = max(_QUICK_VIEWS // self._study.survey.snapshot.view_count, 3)
             epochs = min(NETS[name].epochs, quick)
-        return CountySettings(name, epochs, self._settings.seed, trial.split or "spatial")
+        return CountySettings(name, epochs, self._settings.seed, trial.split or self._tuning_split)
 
     def _net_entries(self, name: str, trial: Trial) -> Iterator[_Entry]:
         settings, refit = self._net(name, trial), trial.split is None
@@ -176,7 +180,7 @@ class CountyBench:
                 yield f"{name} + {method} vote", "neural", mixed, both
 
     def _linear(self, trial: Trial) -> _Entry:
-        study, tuned_on = self._study, trial.split or "spatial"
+        study, tuned_on = self._study, trial.split or self._tuning_split
         stored = study.survey.snapshot.features.get("surf")
         feature = StreetFeatures(stored.settings["kind"] if stored else "surf")
         parts = study.rows(trial.split, Role.TRAIN), study.tuning_rows(tuned_on)

@@ -21,7 +21,7 @@ from geo.workspace.files import cache_of, cached_arrays
 from geo.workspace.snapshot import Snapshot
 
 # Seconds of one core for a view, for saying how long a run will take.
-_VIEW_S = {"hsv": 0.003, "hog": 0.003, "surf": 0.012, "resnet": 0.03, "dinov2": 0.16}
+_VIEW_S = {"hsv": 0.003, "hog": 0.006, "surf": 0.03, "resnet": 0.04, "dinov2": 0.22}
 
 
 class Searches:

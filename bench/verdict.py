@@ -38,9 +38,9 @@ def error_metric(unit: str) -> Metric:
 
 def distance_text(value: float, unit: str = "m") -> str:
     """`830 m`, `12.4 km` or `3 frames`."""
-    return (
-        f"{value / 1000:,.1f} km" if unit == "m" and abs(value) >= 1000 else f"{value:,.0f} {unit}"
-    )
+    if unit == "m" and abs(value) >= 1000:
+        return f"{value / 1000:,.1f} km"
+    return f"{value:,.0f} {unit.removesuffix('s') if round(value) == 1 else unit}"
 
 
 def judge(

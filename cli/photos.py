@@ -144,10 +144,10 @@ def _hybrid_offer(views: int) -> str:
     """The figures are those of docs/results.md."""
     from geo.retrieval.threads import core_count
 
-    minutes = max(1, round(views * 0.16 / core_count() / 60))
+    minutes = max(1, round(views * 0.22 / core_count() / 60))
     return (
-        "`geo index --method hybrid` finds more places (HYB% against CLA% on London photos) for a "
-        f"350 MB download, about {minutes:,} min and {max(1, views * 50 // 1000):,} MB of disk."
+        "`geo index --method hybrid` finds more places (70% against 60% on London photos) for a "
+        f"350 MB download, about {minutes:,} min and {max(1, views * 53 // 1000):,} MB of disk."
     )
 
 
@@ -187,6 +187,8 @@ def info(workspace: WorkspaceOption = None, as_json: JsonFlag = False) -> None:
         for feature in result.features
     ]
     print_table(("Feature", "Views", "MB", "Settings"), rows)
+    if result.models:
+        say(f"\nTrained models: {', '.join(result.models)}")
 
 
 def describe(held: "Info") -> str:

@@ -45,6 +45,7 @@ class CountyStudy:
         self._progress: Progress = stage.progress
         self._workspace = self.survey.snapshot.folder
         self._encoders: dict[object, Encoder] = {}
+        self._named: dict[str, Dinov2] = {}
         self._caches: dict[str, InputCache] = {}
 
         @cache
@@ -153,8 +154,10 @@ class CountyStudy:
 
     def _backbone(self, settings: CountySettings) -> Dinov2:
         stored = self.survey.snapshot.features.get(Dinov2.name)
-        if settings.weights:
-            return self._prepared(Dinov2(weights=settings.weights))
+        if settings.weights:  # Only the loaded weights tell whether a folder's have changed.
+            if settings.weights not in self._named:
+                self._named[settings.weights] = self._prepared(Dinov2(weights=settings.weights))
+            return self._named[settings.weights]
         return Dinov2(**stored.settings) if stored else Dinov2()
 
     def _prepared(self, backbone: Dinov2) -> Dinov2:
