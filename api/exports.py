@@ -20,7 +20,7 @@ def checked_exports(
     geojson: PathLike | None, csv: PathLike | None
 ) -> dict[Path, Callable[["SearchResult", Path], None]]:
     """The files that were asked for, each with its writer. Only an earlier export is replaced."""
-    writers = {}
+    writers: dict[Path, Callable[[SearchResult, Path], None]] = {}
     for given, suffixes, opening, write in (
         (geojson, (".geojson", ".json"), json.dumps(_COLLECTION)[:-1], _write_geojson),
         (csv, (".csv",), "query,rank,located,confidence,", _write_csv),

@@ -1,5 +1,6 @@
 """Finding where photos were taken."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -145,7 +146,7 @@ def _run(
     lacking = views_lacking(snapshot, chosen.name)
     queries, skipped = read_queries(Path(query).expanduser(), each)
     photo_count = sum(len(query.photos) for query in queries)
-    kind = Searcher
+    kind: Callable[..., Searcher] = Searcher
     if paired:
         from geo.report.pairing import PairingSearcher
 

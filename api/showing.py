@@ -132,7 +132,7 @@ def show_surf(photo: PathLike, threshold: float = 100) -> Page:
     for number, (shot, pixels) in enumerate(views, 1):
         chart = surf_circles(f"{number}. {shot.photo.path.name}", shot, pixels, threshold)
         charts.append(replace(chart, wide=len(views) == 1))
-    summary = "A circle shows a keypoint's scale, and its radius the keypoint's orientation."
+    summary = "A circle's radius is twice the keypoint's scale σ, and its spoke is the orientation."
     return Page("SURF keypoints", [summary], [Section("", charts)], is_synthetic(shot.photo.path))
 
 

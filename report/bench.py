@@ -1,7 +1,7 @@
 """The bench report: the verdict, the tables, and charts of each."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, starmap
 
 import numpy as np
 
@@ -41,11 +41,15 @@ _CASES = 3
 def bench_page(result: BenchResult) -> Page:
     writer = _Writer(result)
     tables = [Cells(t.title, t.header, t.rows, t.caption) for t in bench_tables(result)]
-    tasks = {"Location": result.location, "County": result.county, "Signs": result.signs}
+    tasks: dict[str, Sequence[Row]] = {
+        "Location": result.location,
+        "County": result.county,
+        "Signs": result.signs,
+    }
     trials = [
         (f"{task}, {protocol}", list(same))
         for task, rows in tasks.items()
-        for protocol, same in groupby(list[Row](rows), lambda row: row.protocol)
+        for protocol, same in groupby(rows, lambda row: row.protocol)
     ]
     # Of each task, the first protocol is the most telling.
     leading = [
@@ -55,13 +59,13 @@ def bench_page(result: BenchResult) -> Page:
         (detail, [row for row in result.location if row.protocol == detail.protocol])
         for detail in result.details
     ]
+    reachable = [rows for _, rows in places if rows[0].out_of_range < rows[0].queries]
     sections = [
         Section("", [writer.accuracy(*trial) for trial in leading]),
         Section("Verdict", [verdict.text for verdict in result.verdicts]),
         Section("Tables", tables),
         Section(
-            "Recall and error",
-            [chart for part in places for chart in (writer.recall(part[1]), writer.errors(*part))],
+            "Recall and error", [*map(writer.recall, reachable), *starmap(writer.errors, places)]
         ),
         Section("Accuracy against cost", [writer.cost(*trial) for trial in leading]),
         Section("Robustness", list(writer.robustness())),
@@ -94,7 +98,8 @@ class _Writer:
                 style = {"marker": {"color": colour}, "width": 0.7, "hoverinfo": "x"}
                 traces.append({**bars, **style, "error_x": whiskers(values, intervals)})
         names, x = [row.method for row in rows], share_axis(_measure(rows[0]))
-        note = f"{rows[0].queries:,} queries. The whiskers are 95% intervals."
+        split = next(split for split in self._result.splits if split.fingerprint == rows[0].split)
+        note = f"Tested on {rows[0].queries:,}: {split.description}. Whiskers are 95% intervals."
         if isinstance(first := rows[0], LocationRow) and first.out_of_range:
             note += f" {first.out_of_range:,} have no reference near enough for a hit."
         return by_row(trial + self._mark, names, traces, x, 30, note=note)
@@ -120,8 +125,12 @@ class _Writer:
             trace = curve(name, ordered[kept], (kept + 1) / len(errors), self._series.get(name))
             trace["line"]["shape"], trace["marker"]["maxdisplayed"] = "hv", 6
             traces.append(trace)
+        drawn = np.concatenate([[], *(trace["x"] for trace in traces)])
+        steps = (1, 3) if len(drawn) and drawn.max() < 1000 * drawn.min() else (1,)
+        ticks = [step * 10**power for power in range(8) for step in steps]
+        labels = [distance_text(tick, rows[0].unit).replace(".0", "") for tick in ticks]
         layout = {
-            "xaxis": axis(f"Error of the best guess ({rows[0].unit})", type="log", dtick=1),
+            "xaxis": axis("Error of the best guess", type="log", tickvals=ticks, ticktext=labels),
             "yaxis": share_axis("Queries within that error"),
         }
         return Chart(f"Error distribution, {detail.protocol}{self._mark}", traces, layout)
@@ -208,13 +217,15 @@ def _disagreements(detail: LocationDetail, rows: Sequence[LocationRow]) -> Itera
     if "classical" in best and "neural" in best:
         methods = [best["classical"], best["neural"]]
         yield f"The best classical search, {methods[0]}, against the best neural one, {methods[1]}."
-    elif len(methods := [row.method for row in ranked[:2]]) == 2:
-        yield (
-            f"These are the best two searches, {' and '.join(methods)}. To set a classical one "
-            "against a neural one, run `geo bench --method classical --method dinov2`."
-        )
     else:
-        return
+        unlike = (row for row in ranked if row.recall["1"] < ranked[0].recall["1"])
+        if len(ranked) < 2:
+            return
+        methods = [ranked[0].method, next(unlike, ranked[1]).method]
+        yield (
+            f"The best search, {methods[0]}, against {methods[1]}. For a classical search against "
+            "a neural one, give geo bench both, such as classical and dinov2."
+        )
     unit, tolerance = rows[0].unit, rows[0].tolerance
     for winner, loser in (methods, methods[::-1]):
         won, lost = detail.errors[winner], detail.errors[loser]

@@ -18,6 +18,7 @@ from geo.report.style import (
     colour_bar,
     plain,
     series_marker,
+    shade,
     share_axis,
     shortened,
 )
@@ -75,7 +76,7 @@ def confusion_matrix(title: str, names: Sequence[str], counts: ArrayLike) -> Cha
     counts = np.asarray(counts)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     true, named = np.nonzero(counts)
-    grid = {"type": "heatmap", "z": shares.round(3).tolist(), "zmin": 0, "zmax": 1}
+    grid = {"type": "heatmap", "z": (np.ceil(1000 * shares) / 1000).tolist(), "zmin": 0, "zmax": 1}
     bar = colour_bar("Share of the true class", tickformat=".0%")
     hovers = {
         "type": "scatter",
@@ -85,20 +86,27 @@ def confusion_matrix(title: str, names: Sequence[str], counts: ArrayLike) -> Cha
         "marker": {"opacity": 0},
         "hovertext": [
             plain(f"{names[t]} taken for {names[n]}: {counts[t, n]:,}")
-            for t, n in zip(true, named, strict=True)
+            for t, n in zip(true.tolist(), named.tolist(), strict=True)
         ],
         "hoverinfo": "text",
     }
     ticks = name_axis(names, tickfont={"size": 11}) if len(names) <= _MAX_TICKS else {}
-    ends = [-0.5, len(names) - 0.5]
+    ends, ticks = [-0.5, len(names) - 0.5], {"showline": True, "mirror": True, **ticks}
     layout = {
         "xaxis": axis("Predicted", tickangle=-90, range=ends, **ticks),
         "yaxis": axis("True", range=ends[::-1], **ticks),
     }
     side_px = 220 + 13 * min(len(names), _MAX_TICKS)
-    traces = [grid | {"colorscale": SHADES, "colorbar": bar, "hoverinfo": "skip"}, hovers]
+    # A step at zero, so that a single mistake among hundreds shows.
+    shades = [(0, "white"), (0.001, shade(0.1)), *SHADES[1:]]
+    traces = [grid | {"colorscale": shades, "colorbar": bar, "hoverinfo": "skip"}, hovers]
     return Chart(
-        title, traces, layout, wide=side_px > 540, height_px=side_px + 60, min_width_px=side_px - 40
+        title,
+        traces,
+        layout,
+        wide=side_px > 540,
+        height_px=side_px + 110,
+        min_width_px=side_px - 40,
     )
 
 
@@ -119,8 +127,8 @@ def over_photos(
         "showlegend": False,
         "hovermode": False,
     }
-    credits = "; ".join(dict.fromkeys(photo.credit for photo, _ in photos if photo.credit))
-    note += f" Photos: {credits}." if credits else ""
+    credits = (f" {photo.caption}: {photo.credit}." for photo, _ in photos if photo.credit)
+    note += "".join(credits)
     return Chart(title, traces, layout, note, "photo", height_px=500, aspect=right / bottom)
 
 
@@ -133,6 +141,10 @@ def strokes(points: ArrayLike, **style: Any) -> Spec:
 
 def in_space(title: str, traces: Sequence[Spec], scene: Spec, note: str, wide: bool) -> Chart:
     """A 3-D chart that rotates."""
-    camera = {"eye": {"x": 1.2, "y": -1.7, "z": 0.9}, "center": {"z": -0.15}}
-    layout = {"scene": {"camera": camera, "dragmode": "turntable", **scene}, "showlegend": False}
+    camera = {"eye": {"x": 1.25, "y": -1.8, "z": 0.9}, "center": {"z": -0.15}}
+    layout = {
+        "margin": {"l": 0, "r": 0},
+        "scene": {"camera": camera, "dragmode": "turntable", **scene},
+        "showlegend": False,
+    }
     return Chart(title, traces, layout, note, "space", wide, height_px=520)

@@ -1,13 +1,26 @@
-"""Checking where a report or an export is to go, before the work that fills it. Light to import."""
+"""Checks of the files to write and the tile server, made before any long work. Light to import."""
 
 import os
+import re
 from pathlib import Path
 
 from geo.imagery.errors import GeoError, UsageError
 
+_TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
+
+
+def tile_server() -> tuple[str, str]:
+    """The pattern of the street tiles' addresses, from `GEO_TILES` if that is set; its origin."""
+    pattern = os.environ.get("GEO_TILES") or _TILES
+    server = re.match(r"https?://[A-Za-z0-9.-]+(:\d+)?(?=/)", pattern)
+    if not server or not all(part in pattern for part in ("{z}", "{x}", "{y}")):
+        raise UsageError(f"GEO_TILES must be an address like {_TILES}")
+    return pattern, server[0]
+
 
 def checked_page(given: str | os.PathLike[str]) -> Path:
     """The path of a page. Only an HTML file is ever replaced, so never a photo."""
+    tile_server()
     return checked_file(given, (".html", ".htm"))
 
 

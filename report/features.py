@@ -9,13 +9,12 @@ from geo.features.surf import SurfSettings, surf
 from geo.report.charts import in_space, over_photos, strokes
 from geo.report.page import Chart
 from geo.report.pictures import Shot, stretched
-from geo.report.style import YELLOW, axis
+from geo.report.style import INK, YELLOW, axis
 
 _CYLINDER_PIXELS = 4000
 _GLYPH_PX = 16
-_CIRCLES = 200
-_RADIUS_SIGMAS = 3.75
-"""Half the side of the box filter that found a blob."""
+_CIRCLES = 150
+_RADIUS_SIGMAS = 2
 
 
 def hsv_cylinder(title: str, pixels: Bytes) -> Chart:
@@ -71,5 +70,6 @@ def surf_circles(title: str, shot: Shot, pixels: Bytes, threshold: float) -> Cha
     points = np.stack([x + 0.5 + radii * np.cos(turns), y + 0.5 + radii * np.sin(turns)], axis=2)
     note = f"{len(keypoints):,} keypoints pass the Hessian threshold of {threshold:g}"
     note += f"; the strongest {_CIRCLES} are drawn." if len(keypoints) > _CIRCLES else "."
+    lines = [strokes(points, line={"color": c, "width": w}) for c, w in ((INK, 2), (YELLOW, 1.2))]
     photo = shot.picture(1280), (0, 0, pixels.shape[1], pixels.shape[0])
-    return over_photos(title, [photo], [strokes(points, line={"color": YELLOW, "width": 1})], note)
+    return over_photos(title, [photo], lines, note)

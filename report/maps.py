@@ -61,7 +61,7 @@ class Ground:
 
     def truth_mark(self, position: Position) -> Spec:
         """A ring, which leaves in sight an answer at the same spot."""
-        ring = {"symbol": "circle-open", "size": 26, "color": RED, "line": {"width": 3}}
+        ring = {"symbol": "circle-open", "size": 28, "color": RED, "line": {"width": 3}}
         return self.marks("True position", [position], ring, ["True position"])
 
     def indexed(self, positions: Positions) -> list[Spec]:
@@ -102,8 +102,11 @@ class Ground:
             tolerance_deg *= 3
         parts: list[list[Points]] = [[np.empty((0, 2))] for _ in outlines]
         for owner, ring in zip(owners.tolist(), simple, strict=True):
-            points = self.unwrapped(shapely.get_coordinates(ring))
-            parts[owner] += [points, np.full((1, 2), np.nan)]
+            points = shapely.get_coordinates(ring)
+            parts[owner] += [
+                points + self.unwrapped(points[:1]) - points[:1],
+                np.full((1, 2), np.nan),
+            ]
         return list(map(np.concatenate, parts))
 
     def window(self, points: Points, least_m: float = 150) -> tuple[list[float], list[float]]:
@@ -125,7 +128,7 @@ class Ground:
         frame = {"showline": True, "mirror": True, "linecolor": "#b6bec6", "showgrid": False}
         frame |= {"exponentformat": "none", "tickfont": {"size": 11}, "nticks": 6}
         if self._on_walk:
-            across, up = axis("Position along the walk (frames)"), {"visible": False}
+            across, up = axis("Position along the walk (frames)"), axis("", visible=False)
         else:
             across = axis("Longitude (°)" if self.on_globe else "East (m)")
             up = axis("Latitude (°)" if self.on_globe else "North (m)", scaleanchor="x")
@@ -135,6 +138,7 @@ class Ground:
             "xaxis": {"range": x, **frame, **across},
             "yaxis": {"range": y, **frame, **up},
             "dragmode": "pan",
+            "legend": {"traceorder": "normal"},
             "modebar": {"orientation": "v", "color": GREY, "activecolor": INK, "bgcolor": "white"},
             "margin": {"r": 30},
         }

@@ -98,7 +98,7 @@ def net_diagram(title: str, path: Path) -> Chart:
             "y": depth,
             "text": f"<b>{layer.name}</b><br>{_times(layer.shape)}",
             "bgcolor": _FILLS.get(layer.kind, PALE),
-            "width": 104,
+            "width": 116,
             "font": {"size": 12},
             "showarrow": False,
         }
@@ -119,16 +119,20 @@ def net_diagram(title: str, path: Path) -> Chart:
         "activations and dropout are not drawn.",
         wide=columns > 4,
         height_px=54 * len(rows) + 16,
-        min_width_px=120 * columns,
+        min_width_px=130 * columns,
     )
 
 
 def read_activations(path: Path, inputs: NDArray[Any]) -> list[tuple[Layer, NDArray[np.float32]]]:
     """Each convolution with its output, (height, width, channels), for one input."""
-    from ai_edge_litert.interpreter import Interpreter
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     layers = read_layers(path)
-    interpreter = Interpreter(str(path), experimental_preserve_all_tensors=True)
+    interpreter = Interpreter(
+        str(path),
+        experimental_preserve_all_tensors=True,
+        experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    )
     interpreter.allocate_tensors()
     interpreter.set_tensor(layers[0].tensor, inputs[None].astype(np.float32))
     interpreter.invoke()

@@ -106,7 +106,10 @@ class Page:
     @property
     def figures(self) -> dict[str, Any]:
         """Each chart by its title, as a `plotly.graph_objects.Figure`."""
-        return {chart.title: chart.figure() for chart in self.charts}
+        figures: dict[str, Any] = {}
+        for number, chart in enumerate(self.charts, 1):
+            figures[chart.title + f" ({number})" * (chart.title in figures)] = chart.figure()
+        return figures
 
     @property
     def pictures(self) -> list[Picture]:

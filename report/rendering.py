@@ -1,8 +1,6 @@
 """From a page to one HTML file, which may run its own two scripts and load nothing but tiles."""
 
 import hashlib
-import os
-import re
 from base64 import b64encode
 from functools import cache
 from importlib.util import find_spec
@@ -12,14 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
-from geo.imagery.errors import UsageError
+from geo.report.destination import tile_server
 from geo.report.style import THEME
 
 if TYPE_CHECKING:
     from geo.report.page import Page
 
 _DATA = Path(__file__).with_name("data")
-_TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
 
 
 def render(page: "Page") -> str:
@@ -44,15 +41,6 @@ def render(page: "Page") -> str:
     )
     # A file's name need not be valid text.
     return text.encode(errors="backslashreplace").decode()
-
-
-def tile_server() -> tuple[str, str]:
-    """The pattern of the street tiles' addresses, from `GEO_TILES` if that is set; its origin."""
-    pattern = os.environ.get("GEO_TILES") or _TILES
-    server = re.match(r"https?://[A-Za-z0-9.-]+(:\d+)?(?=/)", pattern)
-    if not server or not all(part in pattern for part in ("{z}", "{x}", "{y}")):
-        raise UsageError(f"GEO_TILES must be an address like {_TILES}")
-    return pattern, server[0]
 
 
 @cache

@@ -24,6 +24,7 @@ from geo.workspace.writer import file_stamp
 _MAPPED = 10
 _LINES = 40
 _SHOWN_VIEWS = 4
+_COLUMNS = ("Score", "Error", "Position")
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class _Writer:
             )
             for finding in findings
         ]
-        header = "Query", "Located", "Confidence", "Best place", "Position", "Score", "Error"
+        header = "Query", "Located", "Confidence", "Best place", *_COLUMNS
         focus = ground.points(answers)
         return [
             ground.chart("Best guesses", traces, focus, backdrop=self._backdrop, wide=True),
@@ -133,16 +134,19 @@ class _Writer:
         first = [shot.photo for shot in found].index(best.place.photos[pairing.photo])
         pair = min(pairing.query_view, len(asked) - 1), min(first + pairing.cut, len(found) - 1)
         blocks: list[Block] = []
-        if sizes.views:
+        if sizes.views and len(asked) + len(found) > 2:
             # A 360° query is cut more finely than a stored photo, and its views overlap.
             step = QUERY_CUTS // STORED_CUTS if len(asked) >= QUERY_CUTS else 1
             blocks += [
                 self._views(f"Query: {finding.query.name}", asked, pair[0], step),
                 self._views(f"Best place: {best.place.name}", found, pair[1], 1),
             ]
-        blocks += [self._pair(asked[pair[0]], found[pair[1]], pairing), self._map(finding)]
+        blocks += [
+            self._pair(asked[pair[0]], found[pair[1]], pairing, finding.located),
+            self._map(finding),
+        ]
         ranked = [(str(n), *_row(candidate)) for n, candidate in enumerate(finding.candidates, 1)]
-        table = Cells("", ("Rank", "Place", "Position", "Score", "Error"), ranked)
+        table = Cells("", ("Rank", "Place", *_COLUMNS), ranked)
         sections = [
             Section("", blocks),
             Section("Ranking", [*self._runners_up(finding.candidates[1:_MAPPED]), table]),
@@ -168,17 +172,21 @@ class _Writer:
 
     def _views(self, title: str, shots: Sequence[Shot], paired: int, step: int) -> Strip:
         """The views from the paired one on, so that like stands above like."""
-        turned = [*shots[paired:], *shots[:paired]][::step][:_SHOWN_VIEWS]
+        turned, start_deg = [*shots[paired:], *shots[:paired]], shots[paired].heading_deg
+        if start_deg is not None:
+            turned[1:] = sorted(turned[1:], key=lambda s: ((s.heading_deg or 0) - start_deg) % 360)
+        turned = turned[::step][:_SHOWN_VIEWS]
         note = f"{len(turned)} of its {len(shots)} views." if len(turned) < len(shots) else ""
         return Strip(title, [shot.picture(self._sizes.views) for shot in turned], note=note)
 
-    def _pair(self, asked: Shot, found: Shot, pairing: Pairing) -> Chart:
+    def _pair(self, asked: Shot, found: Shot, pairing: Pairing, located: bool) -> Chart:
         pictures = [shot.picture(self._sizes.pair) for shot in (asked, found)]
         upright = pictures[0].height > pictures[0].width
         shapes = np.array([(picture.width, picture.height) for picture in pictures], float)
         shapes /= shapes[:, [int(upright)]]
         corners = np.array([(0, 0), (shapes[0] + 0.015) * (upright, not upright)])
-        note = f"The query is {'on the left' if upright else 'above'}. "
+        sides = ("Left", "Right") if upright else ("Above", "Below")
+        note = f"{sides[0]}: the query, {pictures[0].caption}. {sides[1]}: {pictures[1].caption}. "
         matches, traces = pairing.correspondences, []
         if found.pixels is None or file_stamp(found.photo.path) != pairing.stamp:
             note += f"{found.photo.path.name} has moved or changed since it was indexed."
@@ -193,6 +201,7 @@ class _Writer:
             traces = [strokes(ends + corners, mode="lines+markers", line=line, marker=dots)]
             note += f"Verification accepted {len(matches)} correspondences"
             note += f"; the {_LINES} that count most are drawn." if len(matches) > _LINES else "."
+            note += "" if located else " Photos of different places yield some too."
         boxes = np.hstack([corners, shapes]).tolist()
         return over_photos("Closest views", list(zip(pictures, boxes, strict=True)), traces, note)
 
@@ -201,15 +210,15 @@ class _Writer:
         at = [candidate.place.position for candidate in top]
         labels = [f"{rank}. {candidate.place.name}" for rank, candidate in enumerate(top, 1)]
         edge = {"line": {"color": INK, "width": 1}}
-        star = {"symbol": "star", "size": 17, "color": BLUE, **edge}
+        star = {"symbol": "star", "size": 18, "color": BLUE, **edge}
         traces = [ground.marks("Best guess", at[:1], star, labels[:1], legendrank=1)]
-        if len(top) > 1:
-            ranks = {"mode": "markers+text", "text": list(map(str, range(2, len(top) + 1)))}
-            dots = {"size": 10, "color": ORANGE, **edge}
-            name = f"Top {len(top)}"
-            traces[:0] = [
-                ground.marks(name, at[1:], dots, labels[1:], textposition="top right", **ranks)
-            ]
+        for rank in range(2, len(top) + 1):  # A trace each, so that a better one covers a worse.
+            disc, one = {"size": 18, "color": ORANGE, **edge}, slice(rank - 1, rank)
+            number = {"mode": "markers+text", "text": [str(rank)], "textfont": {"size": 11}}
+            legend = {"legendgroup": "top", "showlegend": rank == 2}
+            traces.insert(
+                0, ground.marks(f"Top {len(top)}", at[one], disc, labels[one], **number, **legend)
+            )
         if finding.query.position:
             traces.append(ground.truth_mark(finding.query.position))
         focus = ground.points([*at, finding.query.position])
@@ -231,4 +240,4 @@ class _Writer:
 def _row(candidate: Candidate) -> tuple[str, ...]:
     place = candidate.place
     where = position_text(place.position or Position())
-    return place.name, where, f"{candidate.score:.3f}", candidate.error
+    return place.name, f"{candidate.score:.3f}", candidate.error, where

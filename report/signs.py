@@ -27,7 +27,7 @@ def square(image: Image, side: int = SIDE) -> Image:
 
 
 def sign_picture(image: Image, caption: str = "") -> Picture:
-    return picture(square(image, min(max(image.shape[:2]), 96)), caption, exact=True)
+    return picture(square(image, min(max(image.shape[:2]), 64)), caption, exact=True)
 
 
 def class_label(class_id: int, name: str) -> str:

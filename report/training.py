@@ -12,7 +12,7 @@ from geo.cnn.training import Epoch
 from geo.report.charts import by_row, confusion_matrix, curve
 from geo.report.page import Cells, Chart, Section, Strip
 from geo.report.pictures import Picture
-from geo.report.style import axis, share_axis
+from geo.report.style import Spec, axis, share_axis
 from geo.report.words import probability_text
 
 _MISTAKES = 12
@@ -44,7 +44,7 @@ class Exam:
 def learning_curves(runs: Mapping[str, Sequence[Epoch]]) -> Iterator[Chart]:
     """A chart of the loss and one of the accuracy, with solid lines for validation."""
     for metric, y in (("loss", axis("Loss")), ("accuracy", axis("Accuracy", tickformat="~%"))):
-        traces = []
+        traces: list[Spec] = []
         for number, (run, epochs) in enumerate(runs.items()):
             for key, name, dash in (
                 (metric, "training", "dash"),
@@ -116,5 +116,5 @@ def _mistakes(exam: Exam) -> Strip | str:
         )
         for n in wrong[np.argsort(-sure[wrong], kind="stable")[:_MISTAKES]].tolist()
     ]
-    note = f"Of {len(wrong):,} in all, those of which the net was surest."
+    note = f"{len(pictures)} of {len(wrong):,}, the most confident first."
     return Strip("", pictures, *((6, 3) if pictures[0].exact else (4, 2)), note=note)
