@@ -85,6 +85,8 @@ def judge(
 def _by(difference: Difference, metric: Metric) -> str:
     low, high = (metric.step(end) for end in difference.interval)
     noise = "beyond noise" if difference.beyond_noise else "within noise"
+    if difference.interval[0] > 0 and not difference.beyond_noise:
+        noise = "down to too few places to be sure"
     interval = f"95% interval {low.removesuffix(' points')} to {high.removesuffix(' points')}"
     return f"by {metric.step(difference.gain)} ({interval}), which is {noise}"
 
