@@ -5,8 +5,9 @@ import gc
 
 import typer
 
-from geo.cli import bench, collect, county, photos, search, show, signs, training
+from geo.cli import bench, collect, county, photos, search, signs, training
 from geo.cli.output import fail
+from geo.cli.reports import ShowGroup
 from geo.imagery.errors import GeoError, UsageError
 
 app = typer.Typer(
@@ -25,7 +26,8 @@ _predict = typer.Typer(help="Ask a trained net.", no_args_is_help=True)
 _predict.command("county")(county.predict_county)
 _predict.command("signs")(signs.predict_signs)
 app.add_typer(_predict, name="predict")
-app.add_typer(show.app, name="show")
+_show = typer.Typer(help="Draw places, features, signs or nets.", no_args_is_help=True)
+app.add_typer(_show, name="show", cls=ShowGroup)
 _download = typer.Typer(help="Fetch a public data set.", no_args_is_help=True)
 _download.command("gtsrb")(signs.download_gtsrb)
 app.add_typer(_download, name="download")

@@ -15,9 +15,7 @@ from geo.imagery.progress import Progress
 if TYPE_CHECKING:
     from geo.report.page import Page
 
-app = typer.Typer(
-    help="Write a page of pictures: places, features, signs, nets.", no_args_is_help=True
-)
+app = typer.Typer()
 
 _Out = Annotated[
     Path, typer.Option("--out", "--report", metavar="FILE.html", callback=checked, help="The page.")

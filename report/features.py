@@ -52,11 +52,11 @@ def hog_glyphs(pixels: Bytes) -> Bytes:
     rows, columns, bins = cells.shape
     glyphs, middle = np.zeros((bins, _GLYPH_PX, _GLYPH_PX), np.uint8), (_GLYPH_PX - 1) / 2
     for glyph, angle in zip(glyphs, np.pi * (np.arange(bins) + 0.5) / bins, strict=True):
-        reach = (middle - 0.5) * np.array([-np.sin(angle), np.cos(angle)])
+        reach = (middle - 1) * np.array([-np.sin(angle), np.cos(angle)])
         start, end = np.rint(16 * (middle + np.array([reach, -reach]))).astype(int).tolist()
-        cv2.line(glyph, start, end, 255, 1, cv2.LINE_AA, 4)
-    # Without the root, a few hard edges would leave all others black.
-    strengths = np.sqrt(np.minimum(cells, np.quantile(cells, 0.998)))
+        cv2.line(glyph, start, end, 255, 2, cv2.LINE_AA, 4)
+    # Without a ceiling, a few hard edges would leave all others black.
+    strengths = np.minimum(cells, np.quantile(cells, 0.99) or np.inf) ** 0.8
     stars = (strengths[..., None, None] * glyphs).max(axis=2)
     return stretched(stars.swapaxes(1, 2).reshape(rows * _GLYPH_PX, columns * _GLYPH_PX))
 

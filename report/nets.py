@@ -88,7 +88,7 @@ def net_diagram(title: str, path: Path) -> Chart:
             x[row] = np.arange(len(row)) - (len(row) - 1) / 2
     # A line runs down its own column first, so that it passes through no other layer's box.
     links = [
-        [(x[source], depths[source]), (x[source], depths[n] - 1), (x[n], depths[n])]
+        [(x[source], depths[source]), (x[source], depths[n] - 0.7), (x[n], depths[n] - 0.3)]
         for n, layer in enumerate(layers)
         for source in layer.sources
     ]

@@ -1,6 +1,7 @@
 """The search report: for each query its views, the best place's, the runners-up and a map."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,13 +13,13 @@ from geo.report.charts import over_photos, strokes
 from geo.report.maps import Ground
 from geo.report.page import Block, Cells, Chart, Page, Section, Strip
 from geo.report.pairing import Pairing
-from geo.report.pictures import Shot, load_shots
+from geo.report.pictures import Picture, Shot, load_shots
 from geo.report.style import BLUE, INK, ORANGE, YELLOW
 from geo.report.words import confidence_text, position_text, verdict_text
 from geo.retrieval.answering import QUERY_CUTS
 from geo.retrieval.confidence import LOCATED_CONFIDENCE
 from geo.retrieval.extraction import STORED_CUTS
-from geo.retrieval.threads import map_on_cores
+from geo.retrieval.threads import core_count, map_on_cores
 from geo.workspace.writer import file_stamp
 
 _MAPPED = 10
@@ -228,12 +229,15 @@ class _Writer:
     def _runners_up(self, candidates: Sequence[Candidate]) -> list[Strip]:
         if not (side_px := self._sizes.runners_up) or not candidates:
             return []
-        pictures = []
-        for rank, candidate in enumerate(candidates, 2):
+
+        def closest(rank: int, candidate: Candidate) -> Picture:
             place, pairing = candidate.place, candidate.pairing
             shots = load_shots([place.photos[pairing.photo]], side_px * 2 // 3)
-            shot = shots[min(pairing.cut, len(shots) - 1)]
-            pictures.append(shot.picture(side_px, f"{rank}. {place.name}"))
+            return shots[min(pairing.cut, len(shots) - 1)].picture(side_px, f"{rank}. {place.name}")
+
+        # Decoding nine large photos in turn would take as long as the search.
+        with ThreadPoolExecutor(core_count()) as pool:
+            pictures = list(pool.map(closest, range(2, _MAPPED + 1), candidates))
         return [Strip("Runners-up, each by its closest view", pictures, 5, 3)]
 
 

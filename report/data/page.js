@@ -31,6 +31,7 @@ async function draw(plot) {
     displayModeBar: isMap || "hover",
     scrollZoom: isMap || "gl3d",
     showTips: false,
+    plotGlPixelRatio: isMap ? Math.min(Math.max(devicePixelRatio, 1), 2) : 2,
   });
   plot.on("plotly_click", ({ points }) => {
     if (points[0].customdata) location.hash = points[0].customdata;

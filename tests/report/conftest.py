@@ -2,11 +2,16 @@ import shutil
 from contextlib import ExitStack
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from PIL import Image
+from shapely import box
 
 from geo import api
+from geo.bench import results
 from geo.imagery.photo import Photo, Place, Position
+from geo.imagery.regions import Region
+from geo.report.county import Naming, county_page
 
 HOSTILE = (
     '</script></noscript><img src=x onerror="window.ran=1"><a href="x">$a$</a> <b>%{x}</b> {{7*7}}'
@@ -56,11 +61,6 @@ def place(town):
 
 @pytest.fixture(scope="session")
 def county_report(place):
-    from shapely import box
-
-    from geo.imagery.regions import Region
-    from geo.report.county import Naming, county_page
-
     regions = [Region("w", HOSTILE, box(0, 0, 1, 1)), Region("e", "East", box(1, 0, 2, 1))]
     naming = Naming(place("query", Position(0.5, 1.5)), {"w": 0.8, "e": 0.2}, "e")
     return county_page([naming], regions, "a model")
@@ -69,10 +69,6 @@ def county_report(place):
 @pytest.fixture(scope="session")
 def bench_result(place):
     """Of four queries, the classical method finds 0 and 1, and the neural one 1, 2 and 3."""
-    import numpy as np
-
-    from geo.bench import results
-
     places = [place(f"place {n}", Position(48 + n / 100, 2)) for n in range(4)]
     best = {HOSTILE: np.array([0, 1, 0, 0]), "dinov2": np.array([3, 1, 2, 3])}
     errors = {name: 1112.0 * abs(rows - np.arange(4)) for name, rows in best.items()}

@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 from geo import api
 from geo.cli.main import app
 from geo.imagery.errors import GeoError
-from geo.imagery.photo import Position
+from geo.imagery.photo import Photo, Position
+from geo.imagery.views import load_views
 from geo.report.maps import Ground
 from geo.retrieval.verification import layout_agreement, layout_support
 
@@ -64,9 +65,6 @@ def test_a_method_that_verifies_nothing_draws_no_lines(town):
 
 
 def test_a_panorama_shows_the_cut_that_matched_until_its_file_changes(tmp_path, street, texture):
-    from geo.imagery.photo import Photo
-    from geo.imagery.views import load_views
-
     photos = street(tmp_path / "photos", [1, 2])
     sphere = texture(9, 1024, 512)
     sphere[:, 512:] = sphere[:, 511::-1]
@@ -148,3 +146,9 @@ def test_a_map_suits_its_positions(positions, label, span):
     figure = ground.chart("", ground.indexed(positions), ground.everything).figure()
     assert figure.layout.xaxis.title.text == label
     assert np.ptp(figure.data[-1].x) == pytest.approx(span)
+
+
+def test_the_demo_writes_a_report_that_says_synthetic(tmp_path):
+    html = api.demo(tmp_path, places=2).report.read_text("utf-8")
+    assert "<h1>Located at place-00000</h1>" in html
+    assert "Synthetic data:" in html
