@@ -70,7 +70,8 @@ def train_cnn(
         float | None, typer.Option(help="inception: the weight of the L2 penalty.", **_SIGNS)
     ] = None,
     batch_norm: Annotated[
-        bool, typer.Option("--batch-norm", help="inception: normalise each convolution.", **_SIGNS)
+        bool,
+        typer.Option("--batch-norm", help="inception: normalise stem and dense layers.", **_SIGNS),
     ] = False,
     leave_out: Annotated[
         str | None,

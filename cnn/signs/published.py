@@ -30,12 +30,12 @@ def train_ciresan(run: Run) -> None:
 
 
 def train_inception(run: Run) -> None:
-    """Adam at 5e-4, lowered to 1e-5 in five equal stages."""
+    """Adam at 5e-4, lowered to 1e-5 in four steps over the second half of the run."""
     import keras
 
     def optimizer(steps: int) -> Any:
         rates = np.geomspace(5e-4, 1e-5, 5).tolist()
-        stages = [steps * stage // len(rates) for stage in range(1, len(rates))]
+        stages = [steps * eighths // 8 for eighths in (4, 5, 6, 7)]
         return keras.optimizers.Adam(
             keras.optimizers.schedules.PiecewiseConstantDecay(stages, rates)
         )
@@ -76,8 +76,13 @@ def inception_net(classes: int, l2: float = 0.0, batch_norm: bool = False) -> An
 
     penalty = keras.regularizers.L2(l2) if l2 else None
 
-    def conv(x: Any, filters: int, kernel: int, stride: int = 1) -> Any:
-        x = layers.Conv2D(filters, kernel, stride, "same", kernel_regularizer=penalty)(x)
+    def conv(x: Any, filters: int, kernel: int) -> Any:
+        return layers.Conv2D(
+            filters, kernel, 1, "same", activation="relu", kernel_regularizer=penalty
+        )(x)
+
+    def activated(x: Any) -> Any:
+        # Within the modules, normalising would double the time. The dense layers need it most.
         return layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x) if batch_norm else x)
 
     def module(x: Any, one: int, to3: int, three: int, to5: int, five: int, pooled: int) -> Any:
@@ -91,11 +96,12 @@ def inception_net(classes: int, l2: float = 0.0, batch_norm: bool = False) -> An
         )
 
     picture = keras.Input((SIDE, SIDE, 3))
-    x = module(conv(picture, 64, 7, 2), 64, 96, 128, 16, 32, 32)
+    x = activated(layers.Conv2D(64, 7, 2, "same", kernel_regularizer=penalty)(picture))
+    x = module(x, 64, 96, 128, 16, 32, 32)
     x = module(x, 128, 128, 192, 32, 96, 64)
     x = layers.Flatten()(layers.MaxPooling2D(3, 2)(x))
     for units in (200, 400, 300):
-        x = layers.Dropout(0.5)(layers.Dense(units, "relu", kernel_regularizer=penalty)(x))
+        x = layers.Dropout(0.5)(activated(layers.Dense(units, kernel_regularizer=penalty)(x)))
     return keras.Model(picture, layers.Dense(classes, dtype="float32")(x), name="inception")
 
 
