@@ -50,7 +50,7 @@ def show_activations(
         image, member = read_sign(Path(photo).expanduser()).image, found.manifest.members[0]
         box = whole(image)
         if member.locator:
-            located = sign_model.SignModel(found.folder)._nets[0].locate([image])[0]
+            located = sign_model.SignModel(found.folder).locate(image)
             box = widened(located, sign_model.VIEW_MARGINS[0])
         seen = cut(image, box, member.side)[None]
         inputs, shown = PREPROCESSING[member.preprocessing](seen)[0], [picture(image, "The photo")]

@@ -39,7 +39,7 @@ def export_lite(model: Any, path: Path, precision: Precision = "float32") -> Non
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as scratch:
         draft = Path(scratch) / "model.tflite"
-        with _native_log_hidden(), contextlib.redirect_stdout(io.StringIO()):
+        with native_log_hidden(), contextlib.redirect_stdout(io.StringIO()):
             model.export(draft, format="litert", verbose=False, **options)
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
@@ -60,7 +60,7 @@ class LiteModel:
         self._slots = threading.BoundedSemaphore(copies) if copies else contextlib.nullcontext()
         self._idle: queue.LifoQueue[Any] = queue.LifoQueue()
         # The runtime announces itself on standard error, once per process.
-        with _native_log_hidden():
+        with native_log_hidden():
             first = self._new_interpreter()
         self._inputs = sorted(first.get_input_details(), key=lambda details: details["name"])
         self._output_index = first.get_output_details()[0]["index"]
@@ -100,7 +100,7 @@ class LiteModel:
 
 
 @contextlib.contextmanager
-def _native_log_hidden() -> Iterator[None]:
+def native_log_hidden() -> Iterator[None]:
     """Drop warnings and what C++ code writes to standard error; LiteRT has no switch for that."""
     with _console_lock, warnings.catch_warnings(action="ignore"), open(os.devnull, "wb") as null:  # noqa: PTH123
         sys.stderr.flush()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from geo.cnn.lite import _native_log_hidden
+from geo.cnn.lite import native_log_hidden
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +29,7 @@ def choose_device() -> Device:
         # TensorFlow reads these once. It leaves oneDNN off on some CPUs, at half the speed.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    with _native_log_hidden():
+    with native_log_hidden():
         import keras
 
         if keras.backend.backend() != "tensorflow":

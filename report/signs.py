@@ -6,7 +6,7 @@ from random import Random
 
 import numpy as np
 
-from geo.cnn.signs.augment import _DAMAGE, loose_view, sign_view
+from geo.cnn.signs.augment import DAMAGE, loose_view, sign_view
 from geo.cnn.signs.model import VIEW_MARGINS
 from geo.cnn.signs.negatives import clutter, repainted
 from geo.cnn.signs.pixels import PREPROCESSING, Image, cut, whole
@@ -93,7 +93,7 @@ def augmentations(signs: Sequence[Sign]) -> dict[str, list[Strip]]:
     compact = {
         **{
             damage.__name__.strip("_"): [damage(square(s.image, side), rng) for s in signs]
-            for _, damage in _DAMAGE
+            for _, damage in DAMAGE
         },
         "all together, reframed": [
             sign_view(s.image, s.box_px, side, VIEW_MARGINS[0], rng) for s in signs

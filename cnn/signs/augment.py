@@ -75,7 +75,7 @@ def loose_view(
 
 def weathered(view: Image, rng: Random) -> Image:
     """Apply each kind of damage with its own chance. `view` may be changed in place."""
-    for chance, damage in _DAMAGE:
+    for chance, damage in DAMAGE:
         if rng.random() < chance:
             view = damage(view, rng)
     return view
@@ -149,7 +149,7 @@ def _night(view: Image, rng: Random) -> Image:
     return np.asarray(cv2.addWeighted(view, gain, noise, rng.uniform(0, 5) / 255, 0))
 
 
-_DAMAGE = (
+DAMAGE = (
     (0.3, _stickers),
     (0.2, _branches),
     (0.3, _shadow),

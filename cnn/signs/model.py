@@ -89,6 +89,10 @@ class SignModel:
         probabilities = softmax(scores / np.float32(self.manifest.temperature))[:, :classes]
         return Answers(probabilities, lead(scores, classes) >= self.manifest.known_lead)
 
+    def locate(self, image: Image) -> Box:
+        """Where the first member, which must have a locator, finds the sign."""
+        return self._nets[0].locate([image])[0]
+
     def log_scores(self, images: Sequence[Image]) -> Floats:
         """The logarithm of the members' mean probabilities, before calibration.
 

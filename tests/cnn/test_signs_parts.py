@@ -68,7 +68,7 @@ def test_a_loose_view_says_where_the_sign_is(seed):
     image = np.zeros((50, 60, 3), np.uint8)
     image[5:45, 10:50] = 255
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("geo.cnn.signs.augment._DAMAGE", ())
+        patch.setattr("geo.cnn.signs.augment.DAMAGE", ())
         backdrop = np.zeros((64, 64, 3), np.uint8)
         view, box = loose_view(image, (10, 5, 50, 45), backdrop, 64, Random(seed))
     x, y, width, height = cv2.boundingRect((view[..., 0] > 127).astype(np.uint8))
