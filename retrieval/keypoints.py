@@ -16,6 +16,7 @@ from geo.features.aggregation import Whitening, fit_whitening, fit_words, padded
 from geo.features.arrays import Bytes, Floats
 from geo.features.local import WORKING_SIDE_PX, LocalKind, local_features, working_image
 from geo.retrieval.feature import Evidence, Feature, Sample, Store, ViewIds, from_bundle
+from geo.retrieval.quantising import add_descriptors
 from geo.retrieval.segments import VIEW_SHIFT, make_segment, read_index
 from geo.retrieval.verification import layout_agreement, layout_support
 from geo.workspace.bundles import Bundle
@@ -81,7 +82,7 @@ class Keypoints(Feature[Points]):
         whitening = from_bundle(Whitening, vocabulary)
         ids = [_pack(view, points.frames) for view, points in zip(views, raws, strict=True)]
         descriptors = np.concatenate([whitening(points.descriptors) for points in raws])
-        index.add_with_ids(descriptors, np.concatenate(ids))
+        add_descriptors(index, descriptors, np.concatenate(ids))
         return make_segment(index, views)
 
     def open(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> "KeypointStore":

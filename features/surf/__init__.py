@@ -15,7 +15,8 @@ from geo.features.surf.orientation import orient
 class SurfSettings:
     """`threshold` is the least Hessian determinant of a keypoint, on OpenCV's scale.
 
-    `window` scales the patch that is described; 1 is the paper's size.
+    `window` is the side of the patch that is described, in units of 24σ. The paper's 20σ is 0.83;
+    a little less matches better across scales.
     """
 
     threshold: float = 100.0
@@ -23,7 +24,7 @@ class SurfSettings:
     upright: bool = False
     extended: bool = False
     max_points: int | None = None
-    window: float = 1.0
+    window: float = 0.75
 
 
 @dataclass(frozen=True)
