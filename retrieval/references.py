@@ -27,6 +27,7 @@ from geo.workspace.snapshot import Snapshot
 from geo.workspace.splits import Survey, place_stamp
 from geo.workspace.writer import file_stamp, open_writer
 
+_REVISION = 1  # Raise this when search answers differently, so that cached answers are not used.
 _CHUNK_QUERIES = 256
 """Answers are saved after this many queries."""
 
@@ -137,6 +138,7 @@ class References:
         """Changes when the method's answers may."""
         stored = self.survey.snapshot.features
         return digest(
+            _REVISION,
             self._key,
             METHODS[method],
             [

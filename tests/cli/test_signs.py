@@ -8,12 +8,11 @@ import sys
 import cv2
 import numpy as np
 import pytest
-import typer
 from PIL import Image
 from typer.testing import CliRunner
 
 from geo.api.signs import load_sign_model, predict_signs
-from geo.cli.signs import register
+from geo.cli.main import app
 from geo.cnn.signs.model import SHIPPED, read_manifest
 from geo.cnn.signs.scoring import score
 from geo.imagery.errors import GeoError
@@ -44,8 +43,6 @@ def drawn(class_id, seed=0, margins=(25, 25, 25, 25)):
 
 
 def geo(*arguments):
-    app = typer.Typer()
-    register(app)
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
@@ -147,9 +144,9 @@ def test_prediction_needs_no_tensorflow_and_skips_broken_files(tmp_path):
     Image.fromarray(drawn(NO_ENTRY)).save(tmp_path / "b.png")
     (tmp_path / "a.jpg").write_bytes(b"not a picture")
     script = (
-        "import sys, typer, geo.api.signs, geo.cli.signs; assert 'numpy' not in sys.modules;"
+        "import sys, geo.api.signs, geo.cli.main; assert 'numpy' not in sys.modules;"
         "sys.modules.update(tensorflow=None, keras=None);"
-        "app = typer.Typer(); geo.cli.signs.register(app); app()"
+        "geo.cli.main.main()"
     )
     command = [sys.executable, "-c", script, "predict", "signs", tmp_path, "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
