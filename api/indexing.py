@@ -201,8 +201,9 @@ def _count_found(found: Scan, failed: Container[Path]) -> Found:
 def _sort_out(writer: Writer, photos: Sequence[Photo]) -> tuple[dict[Photo, str], int]:
     """The photos to decode, with their stamps, and the number that only needed new details."""
     fresh, described = {}, 0
+    entries = writer.entries.of([photo.path for photo in photos])
     for photo in photos:
-        entry, stamp = writer.entries.get(photo.path), file_stamp(photo.path) or "unreadable"
+        entry, stamp = entries.get(photo.path), file_stamp(photo.path) or "unreadable"
         # The heading decides where a 360° photo is cut.
         if entry is None or (entry.stamp, entry.photo.heading_deg) != (stamp, photo.heading_deg):
             fresh[photo] = stamp
@@ -228,11 +229,9 @@ def _keep_worlds_apart(writer: Writer, fresh: Iterable[Photo]) -> None:
 
 
 def _count_gone(writer: Writer, sources: Sequence[Path], found: set[Path]) -> int:
-    folders = [source.resolve() for source in sources if source.is_dir()]
-    return sum(
-        any(map(path.is_relative_to, folders)) and file_stamp(path) is None
-        for path in writer.entries.keys() - found
-    )
+    folders = tuple(str(source.resolve() / "_")[:-1] for source in sources if source.is_dir())
+    within = {path for path in writer.entries.ids if path.startswith(folders)}
+    return sum(file_stamp(Path(path)) is None for path in within - set(map(str, found)))
 
 
 def _nothing_usable(skipped: Sequence[Skipped]) -> GeoError:

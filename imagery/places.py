@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from datetime import UTC, datetime
@@ -61,6 +62,24 @@ def group_places(photos: Sequence[Photo]) -> list[Place]:
             _names([view[0] for view in views]), centres, views, sequences, strict=True
         )
     ]
+
+
+def ties(photo: Photo) -> list[str]:
+    """Texts that any two photos share if one can affect the other's place, name or sequence.
+
+    So `group_places` may be run on a part of a set, if no tie leads out of that part.
+    """
+    name = photo.place or str(photo.path).rpartition(os.sep)[2]
+    found = ["name " + re.sub(r"( \(\d+\))+$", "", name.rpartition("/")[2])]
+    if photo.place == "":
+        found.append("name ")
+    if photo.place is None and photo.heading_deg is not None and (at := photo.position):
+        where = (at.lat, at.lon) if at.lat is not None else (at.east_m, at.north_m)
+        found.append(f"at {at.frame if None in where else [(v or 0) + 0.0 for v in where]}")
+    if not photo.sequence and photo.time is not None:
+        period = min(max(photo.time, 0), 1e10) // SEQUENCE_GAP_S
+        found += [f"time {period:.0f}", f"time {period + 1:.0f}"]
+    return found
 
 
 def _split_by_distance(members: list[int], points: Sequence[_Point]) -> list[list[int]]:

@@ -58,9 +58,9 @@ class Builder:
 
     def build(self, wanted: Mapping[str, AnyFeature], fresh: Mapping[Photo, str]) -> None:
         """Add the `fresh` photos, given with their stamps, and give all photos the features."""
-        photos = {path: entry.photo for path, entry in self._writer.entries.items()}
-        photos.update((photo.path, photo) for photo in fresh)
-        self._workload = max(2, len(photos) if wanted else len(fresh))
+        entries = self._writer.entries
+        photo_count = len(entries) + sum(photo.path not in entries for photo in fresh)
+        self._workload = max(2, photo_count if wanted else len(fresh))
         # A rebuild that was killed goes on, since the newest feature of a name is the target.
         self._targets = {stored.name: stored for stored in self._writer.read_features()}
         self._features = {name: restore(stored) for name, stored in self._targets.items()}
@@ -71,8 +71,8 @@ class Builder:
             elif self._targets.pop(name, None):
                 self.notes.append(f"The settings of {name} changed, so it is computed anew.")
             self._features[name] = feature
-        self._drop_outgrown(len(photos))
-        if not self._fit(list(photos.values())):
+        self._drop_outgrown(photo_count)
+        if not self._fit(fresh):
             return
         self._run("Adding features to indexed photos", self._gaps())
         self._retire()
@@ -99,12 +99,14 @@ class Builder:
         elif outgrown:
             self.notes.append("The vocabulary is due a refit, which needs all indexed photos.")
 
-    def _fit(self, photos: list[Photo]) -> bool:
+    def _fit(self, fresh: Iterable[Photo]) -> bool:
         """Fit the features that have no vocabulary. False if no photo could be read."""
         unfitted = self._prepared(self._features.keys() - self._targets.keys())
         if not unfitted:
             return True
-        photos.sort(key=lambda photo: str(photo.path))
+        known = {path: entry.photo for path, entry in self._writer.entries.of().items()}
+        known.update((photo.path, photo) for photo in fresh)
+        photos = sorted(known.values(), key=lambda photo: str(photo.path))
         random.Random(0).shuffle(photos)
         limit = max(1, *(feature.sample_views for feature in unfitted.values()))
         stage, usable, view_count = "Sampling photos for the vocabulary", [], 0
@@ -140,9 +142,10 @@ class Builder:
 
     def _gaps(self) -> list[_Job]:
         """Jobs for the catalogued photos that lack a feature."""
-        held = {name: _held_views(stored) for name, stored in self._targets.items()}
+        view_count = self._writer.count("views")
+        held = {n: _held_views(f) for n, f in self._targets.items() if f.view_count < view_count}
         jobs = []
-        for entry in self._writer.entries.values():
+        for entry in self._writer.entries.of().values() if held else ():
             if names := [name for name, views in held.items() if entry.views[0] not in views]:
                 jobs.append(_Job(self._item(entry.photo), names, entry.views))
         return jobs
@@ -252,7 +255,9 @@ class Builder:
 
 def remove_photos(writer: Writer, features: Iterable[StoredFeature], paths: Sequence[Path]) -> None:
     """Take catalogued photos and their vectors out. The caller commits."""
-    views = np.array([view for path in paths for view in writer.entries[path].views], np.int64)
+    if not paths:
+        return
+    views = np.array([v for entry in writer.entries.of(paths).values() for v in entry.views])
     for stored in features:
         for name, segment in list(stored.segments.items()):
             rest = without(segment, views)

@@ -129,7 +129,7 @@ class References:
             wanted = {
                 n: f for n, f in features.items() if n not in stored or f != restore(stored[n])
             }
-            held = {(entry.photo, entry.stamp) for entry in writer.entries.values()}
+            held = {(entry.photo, entry.stamp) for entry in writer.entries.of().values()}
             fresh = {p: stamp for p, stamp in stamps.items() if stamp and (p, stamp) not in held}
             Builder(writer, self._progress, Memo(self.survey.snapshot.folder)).build(wanted, fresh)
         return Snapshot(self._folder)

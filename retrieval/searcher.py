@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from geo.features.arrays import Bytes, Floats, is_blank
 from geo.imagery.progress import Progress, silent
-from geo.imagery.spacing import SAME_PLACE_M, Metres, distances_m, to_points
+from geo.imagery.spacing import SAME_PLACE_M, Metres, distances_m
 from geo.retrieval.confidence import Standing
 from geo.retrieval.feature import Evidence, Store, ViewIds
 from geo.retrieval.memo import Memo
@@ -67,11 +67,10 @@ class Searcher:
             for name, stored in self._stored.items()
         }
         self._stores = self._open(lambda segment: segment)
-        self._views, place_ids, self._facing_deg = snapshot.read_views()
-        positions = snapshot.read_positions()
-        self._place_ids = np.array(list(positions))
-        self._points_m = to_points(list(positions.values()))
-        self._places = np.searchsorted(self._place_ids, place_ids)
+        outline = snapshot.outline
+        self._views, self._facing_deg = outline.views, outline.facing_deg
+        self._place_ids, self._points_m = outline.places, outline.points_m
+        self._places = np.searchsorted(outline.places, outline.view_places)
         self._widest_place = int(np.bincount(self._places).max())
 
     def away_from(self, points_m: Metres, radius_m: float) -> "Searcher":

@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -105,12 +105,19 @@ def connect(folder: Path, create: bool = False) -> Iterator[sqlite3.Connection]:
         raise GeoError(f"Cannot use {folder / FILE_NAME}: {error}.") from error
 
 
+def among(database: sqlite3.Connection, query: str, numbers: Collection[int]) -> list[Any]:
+    """The rows of a query whose `{}` stands for any number of integers."""
+    query = query.format("(SELECT value FROM json_each(?))")
+    return database.execute(query, (json.dumps(list(numbers)),)).fetchall()
+
+
 class Catalogue:
     """Reads records from an open catalogue."""
 
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         self.folder = folder
         self.database = database
+        self._root = f"{folder}/"
 
     @property
     def synthetic(self) -> bool:
@@ -121,6 +128,11 @@ class Catalogue:
         """A value that a writer noted, or None."""
         row = self.database.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
         return row and row[0]
+
+    def bundle(self, fact: str, keys: Collection[str]) -> Bundle | None:
+        """The arrays that a fact names, if it is there."""
+        name = self.fact(fact)
+        return read_bundle(self.folder, name, keys) if name else None
 
     def count(self, table: str) -> int:
         """The number of `places`, `photos` or `views`."""
@@ -157,7 +169,8 @@ class Catalogue:
         """A photo from its `PHOTO_COLUMNS`."""
         split = 2 + len(POSITION_COLUMNS)
         details = (os.fsdecode(v) if isinstance(v, bytes) else v for v in row[split:])
-        return Photo(self._locate(row[0], row[1]), Position(*row[2:split]), *details)  # type: ignore[arg-type]
+        path = Path(self.locate(os.fsdecode(row[0]), row[1]))
+        return Photo(path, Position(*row[2:split]), *details)  # type: ignore[arg-type]
 
     def to_row(self, photo: Photo) -> tuple[object, ...]:
         """The `PHOTO_COLUMNS` of a photo."""
@@ -172,11 +185,10 @@ class Catalogue:
             *details.values(),
         )
 
-    def _locate(self, path: bytes, relative_path: bytes) -> Path:
+    def locate(self, was: str, relative_path: bytes) -> str:
         """Where a photo is now: beside the workspace if they moved together, else where it was."""
-        was = os.fsdecode(path)
-        beside = os.path.normpath(f"{self.folder}/{os.fsdecode(relative_path)}")
-        return Path(beside if beside == was or Path(beside).exists() else was)
+        beside = os.path.normpath(self._root + os.fsdecode(relative_path))
+        return beside if beside == was or os.path.exists(beside) else was  # noqa: PTH110 (faster)
 
 
 def best_of_each(features: Sequence[StoredFeature]) -> dict[str, StoredFeature]:

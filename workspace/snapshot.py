@@ -1,11 +1,9 @@
 """A workspace as it was at one moment, for reading."""
 
+import os
 import sqlite3
 import weakref
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
 
 from geo.imagery.photo import Position
 from geo.workspace.catalogue import (
@@ -16,6 +14,7 @@ from geo.workspace.catalogue import (
     best_of_each,
     connect,
 )
+from geo.workspace.outline import read_outline
 
 
 class Snapshot(Catalogue):
@@ -29,24 +28,17 @@ class Snapshot(Catalogue):
             stored.execute("BEGIN")
             self.features = best_of_each(Catalogue(folder, stored).read_features())
             stored.backup(self.database)
+            self.outline = read_outline(self)
         self.catalogue_bytes = (folder / FILE_NAME).stat().st_size
-        self.view_count = self.count("views")
+        self.catalogue_bytes += sum(column.nbytes for column in vars(self.outline).values())
+        self.view_count = len(self.outline.views)
         if not self.view_count:
             raise NoWorkspaceError(folder)
-
-    def read_views(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
-        """Each view's id, ascending, its place's id, and the way it faces in degrees or NaN."""
-        rows = self.database.execute(
-            "SELECT views.id, place_id, facing_deg FROM views "
-            "JOIN photos ON photos.id = photo_id ORDER BY views.id"
-        ).fetchall()
-        table = np.array(rows, dtype=np.float64)
-        return table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2]
 
     def read_paths(self) -> list[Path]:
         """Where each photo is."""
         rows = self.database.execute("SELECT path, relative_path FROM photos ORDER BY id")
-        return [self._locate(*row) for row in rows]
+        return [Path(self.locate(os.fsdecode(was), relative)) for was, relative in rows]
 
     def read_positions(self) -> dict[int, Position]:
         """Each place's position by its id, ascending."""

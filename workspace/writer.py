@@ -3,17 +3,17 @@
 import json
 import os
 import sqlite3
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from geo.imagery.errors import GeoError
 from geo.imagery.photo import Photo
-from geo.imagery.places import group_places
+from geo.imagery.places import group_places, ties
 from geo.workspace.bundles import Bundle, delete_other_bundles, read_bundle, write_bundle
 from geo.workspace.catalogue import (
     FILE_NAME,
@@ -22,20 +22,19 @@ from geo.workspace.catalogue import (
     Catalogue,
     NoWorkspaceError,
     StoredFeature,
+    among,
     connect,
 )
+from geo.workspace.entries import Entries
+from geo.workspace.outline import read_outline
 
 _PHOTO_VALUES = f"({', '.join(PHOTO_COLUMNS)}) = ({', '.join('?' * len(PHOTO_COLUMNS))})"
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """A catalogued photo, the `file_stamp` that it had, and the ids of its views."""
-
-    id: int
-    photo: Photo
-    stamp: str
-    views: tuple[int, ...]
+_TIES = """
+CREATE TABLE IF NOT EXISTS ties (
+    photo_id INTEGER, tie INTEGER, PRIMARY KEY (photo_id, tie)
+) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS photos_by_tie ON ties (tie);
+"""
 
 
 def file_stamp(path: Path) -> str | None:
@@ -79,18 +78,16 @@ class Writer(Catalogue):
 
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
         super().__init__(folder, database)
-        views = defaultdict(list)
-        for view, photo_id in database.execute("SELECT id, photo_id FROM views ORDER BY id"):
-            views[photo_id].append(view)
-        rows = database.execute(f"SELECT id, stamp, {', '.join(PHOTO_COLUMNS)} FROM photos")
-        self.entries: dict[Path, Entry] = {}
-        self._regroup = False
-        for photo_id, stamp, *row in rows.fetchall():
-            photo = self.to_photo(row)
-            self.entries[photo.path] = Entry(photo_id, photo, stamp, tuple(views[photo_id]))
-            if os.fsencode(photo.path) != row[0]:
-                self.describe(photo)
-        self._last_view = max((max(ids) for ids in views.values()), default=0)
+        self.entries = Entries(self)
+        self._last_view: int = database.execute("SELECT max(id) FROM views").fetchone()[0] or 0
+        # What the changes since the last commit touch.
+        self._loose_ties: set[int] = set()
+        self._loose_places: set[int] = set()
+        # The ties and the outline derive from the records, and are made where they are missing.
+        database.executescript(_TIES)
+        stale = self.entries.moved if self.fact("outline") else self.entries.ids.values()
+        for entry in self.entries.read(stale):
+            self.describe(entry.photo)
 
     def mark_synthetic(self, synthetic: bool) -> None:
         self.set_fact("synthetic", synthetic)
@@ -113,22 +110,37 @@ class Writer(Catalogue):
         photo_id = cursor.lastrowid or 0
         rows = [(view, photo_id, heading) for view, heading in headings_deg.items()]
         self.database.executemany("INSERT INTO views VALUES (?, ?, ?)", rows)
-        self.entries[photo.path] = Entry(photo_id, photo, stamp, tuple(headings_deg))
-        self._regroup = True
+        self.entries.ids[str(photo.path)] = photo_id
+        self._tie(photo_id, photo)
 
     def describe(self, photo: Photo) -> None:
         """Replace what is known about a catalogued photo, keeping its views."""
-        entry = self.entries[photo.path] = replace(self.entries[photo.path], photo=photo)
+        photo_id = self.entries.ids[str(photo.path)]
         query = f"UPDATE photos SET {_PHOTO_VALUES} WHERE id = ?"
-        self.database.execute(query, (*self.to_row(photo), entry.id))
-        self._regroup = True
+        self.database.execute(query, (*self.to_row(photo), photo_id))
+        self._untie([photo_id])
+        self._tie(photo_id, photo)
 
     def forget_photos(self, paths: Iterable[Path]) -> None:
         """Take photos out of the catalogue. The caller takes their views out of the segments."""
-        ids = [(self.entries.pop(path).id,) for path in paths]
-        self.database.executemany("DELETE FROM views WHERE photo_id = ?", ids)
-        self.database.executemany("DELETE FROM photos WHERE id = ?", ids)
-        self._regroup |= bool(ids)
+        ids = [self.entries.ids.pop(str(path)) for path in paths]
+        self._untie(ids)
+        among(self.database, "DELETE FROM views WHERE photo_id IN {}", ids)
+        among(self.database, "DELETE FROM photos WHERE id IN {}", ids)
+
+    def _tie(self, photo_id: int, photo: Photo) -> None:
+        # Two ties with one checksum only make a little more be grouped anew.
+        keys = {zlib.crc32(ascii(tie).encode()) for tie in ties(photo)}
+        self.database.executemany("INSERT INTO ties VALUES (?, ?)", [(photo_id, k) for k in keys])
+        self._loose_ties |= keys
+
+    def _untie(self, ids: Sequence[int]) -> None:
+        self._loose_ties |= self._column("SELECT tie FROM ties WHERE photo_id IN {}", ids)
+        self._loose_places |= self._column("SELECT place_id FROM photos WHERE id IN {}", ids)
+        among(self.database, "DELETE FROM ties WHERE photo_id IN {}", ids)
+
+    def _column(self, query: str, numbers: Collection[int]) -> set[int]:
+        return {value for (value,) in among(self.database, query, numbers) if value is not None}
 
     def add_feature(
         self, name: str, settings: Mapping[str, object], fitted_photos: int, vocabulary: Bundle
@@ -148,6 +160,13 @@ class Writer(Catalogue):
         query = "UPDATE features SET settings = ? WHERE id = ?"
         self.database.execute(query, (json.dumps(feature.settings), feature.id))
 
+    def extend_vocabulary(self, feature: StoredFeature, more: Bundle) -> StoredFeature:
+        """The feature with more arrays in its vocabulary."""
+        vocabulary = {**feature.vocabulary, **more}
+        row = (write_bundle(self.folder, vocabulary), " ".join(vocabulary), feature.id)
+        self.database.execute("UPDATE features SET vocabulary = ?, arrays = ? WHERE id = ?", row)
+        return replace(feature, vocabulary=vocabulary)
+
     def drop_feature(self, feature: StoredFeature) -> None:
         self.database.execute("DELETE FROM segments WHERE feature_id = ?", (feature.id,))
         self.database.execute("DELETE FROM features WHERE id = ?", (feature.id,))
@@ -164,33 +183,48 @@ class Writer(Catalogue):
             del feature.segments[name]
 
     def commit(self) -> None:
-        if self._regroup:
+        if self._loose_ties:
             self._store_places()
         self.database.commit()
-        self._regroup = False
+        self._loose_ties, self._loose_places = set(), set()
         self.sweep()
 
     def sweep(self) -> None:
         """Delete the bundles that the catalogue does not name."""
         rows = self.database.execute(
-            "SELECT bundle FROM segments UNION SELECT vocabulary FROM features"
+            "SELECT bundle FROM segments UNION SELECT vocabulary FROM features "
+            "UNION SELECT value FROM facts WHERE name = 'outline'"
         )
         delete_other_bundles(self.folder, {name for (name,) in rows})
 
     def _store_places(self) -> None:
-        """Group all photos anew and write what changed. A place takes its oldest photo's id."""
-        stale = {row[0]: row for row in self.database.execute("SELECT * FROM places")}
-        place_ids = dict(self.database.execute("SELECT id, place_id FROM photos"))
+        """Group anew what the changes may affect. A place takes its oldest photo's id."""
+        outline, tied = read_outline(self), self._tied_photos()
+        places = self._column("SELECT place_id FROM photos WHERE id IN {}", tied)
+        places |= self._loose_places
+        among(self.database, "DELETE FROM places WHERE id IN {}", places)
         # In path order, so that the places do not depend on the order of indexing.
-        entries = sorted(self.entries.values(), key=lambda entry: str(entry.photo.path))
-        for place in group_places([entry.photo for entry in entries]):
-            ids = [self.entries[photo.path].id for photo in place.photos]
+        photos = sorted((e.photo for e in self.entries.read(tied)), key=lambda p: str(p.path))
+        for place in group_places(photos):
+            ids = [self.entries.ids[str(photo.path)] for photo in place.photos]
             position = (getattr(place.position, column) for column in POSITION_COLUMNS)
             row = (min(ids), os.fsencode(place.name), place.sequence, *position)
-            if stale.pop(row[0], None) != row:
-                self.database.execute(
-                    f"REPLACE INTO places VALUES (?{', ?' * (len(row) - 1)})", row
-                )
-            if moved := [(row[0], id_) for id_ in ids if place_ids[id_] != row[0]]:
-                self.database.executemany("UPDATE photos SET place_id = ? WHERE id = ?", moved)
-        self.database.executemany("DELETE FROM places WHERE id = ?", [(id_,) for id_ in stale])
+            self.database.execute(f"INSERT INTO places VALUES (?{', ?' * (len(row) - 1)})", row)
+            self.database.executemany(
+                "UPDATE photos SET place_id = ?1 WHERE id = ?2 AND place_id IS NOT ?1",
+                [(row[0], id_) for id_ in ids],
+            )
+            places.add(row[0])
+        columns = vars(outline.updated(self.database, places))
+        self.set_fact("outline", write_bundle(self.folder, columns))
+
+    def _tied_photos(self) -> set[int]:
+        """The photos that some chain of ties joins to a change."""
+        photos: set[int] = set()
+        seen, keys = set(self._loose_ties), self._loose_ties
+        while keys:
+            found = self._column("SELECT photo_id FROM ties WHERE tie IN {}", keys) - photos
+            keys = self._column("SELECT tie FROM ties WHERE photo_id IN {}", found) - seen
+            photos |= found
+            seen |= keys
+        return photos

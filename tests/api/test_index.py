@@ -216,14 +216,14 @@ def test_kills_lose_nothing_and_the_run_resumes(photos, street, revisit, tmp_pat
     assert counts(api.index(photos)) == (40 - held, 0, held, 0)
     assert best(revisit(39)).place == "p39.jpg"
     features = Snapshot(tmp_path / ".geo").features.values()
-    assert len(os.listdir(".geo/arrays")) == sum(1 + len(each.segments) for each in features)  # noqa: PTH208
+    assert len(os.listdir(".geo/arrays")) == 1 + sum(1 + len(f.segments) for f in features)  # noqa: PTH208
 
 
 @pytest.mark.parametrize("limit", [2_000, 60_000])
 def test_a_full_disk_leaves_the_last_state(photos, street, revisit, limit):
     street(photos, range(12))
     run = subprocess.run(
-        [sys.executable, "-m", "geo.cli", "index", "photos"],
+        [sys.executable, "-B", "-m", "geo.cli", "index", "photos"],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
         capture_output=True,
         text=True,
