@@ -81,11 +81,14 @@ def _response_row(
 def _mark_peaks(
     above: Floats, middle: Floats, below: Floats, threshold: np.float32, marks: Bytes
 ) -> None:
-    """Mark the responses that pass the threshold and beat their eight neighbours in one layer."""
+    """Mark the responses that pass the threshold and beat their eight neighbours in one layer.
+
+    Of equals the first is marked, so that a blob halfway between two pixels is found once.
+    """
     for x in range(len(marks)):
-        rival = max(above[x], above[x + 1], above[x + 2], middle[x], threshold)
-        rival = max(below[x], below[x + 1], below[x + 2], middle[x + 2], rival)
-        marks[x] = middle[x + 1] > rival
+        earlier = max(above[x], above[x + 1], above[x + 2], middle[x], threshold)
+        later = max(below[x], below[x + 1], below[x + 2], middle[x + 2])
+        marks[x] = (middle[x + 1] > earlier) & (middle[x + 1] >= later)
 
 
 @kernel
@@ -191,7 +194,7 @@ def detect(integral: Ints, threshold: float, octaves: int) -> Floats:
     height, width = integral.shape[0] - 1, integral.shape[1] - 1
     sums = np.empty((3, width + 1), np.int32)
     dense, marks = np.empty(width, np.float32), np.empty(width, np.uint8)
-    # A 2×2×2 block holds at most one strict peak, which bounds their number.
+    # A 2×2×2 block holds at most one peak, which bounds their number.
     found = np.empty(((height + 1) * (width + 1) // 2, 4), np.float32)
     blobs = []
     for octave in range(octaves):

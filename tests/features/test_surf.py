@@ -7,7 +7,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from geo.features.arrays import to_grey
@@ -22,6 +22,8 @@ def blob(x, y, sigma):
 
 
 @given(st.floats(100, 140), st.floats(85, 115), st.floats(3.2, 9))
+@example(100, 85.5, 4)
+@example(100.5, 85.5, 4)
 def test_a_blob_is_found_between_pixels(x, y, sigma):
     found_x, found_y, scale, _ = surf(blob(x, y, sigma)).keypoints[0]
     assert np.hypot(found_x - x, found_y - y) < 0.1 * sigma
