@@ -32,4 +32,6 @@ def find_model(task: str, model: PathLike, workspace: PathLike | None) -> Path:
     if (models / model / "runs").is_dir():
         raise GeoError(f"The training of {model} is not finished. Run its command again to resume.")
     names = ", ".join(sorted(folder.name for folder in trained_models(task, workspace))) or "none"
-    raise GeoError(f"No {task} model is called {model}. Those in {models}: {names}.")
+    raise GeoError(
+        f"No {task.removesuffix('s')} model is called {model}. Those in {models}: {names}."
+    )

@@ -13,7 +13,8 @@ from geo.imagery.signs.records import Sign, SignData
 VALIDATION_SHARE = 0.11
 """As in the published split: 4,410 of 39,209."""
 
-_DUPLICATE_CORRELATION = 0.9
+_DUPLICATE_CORRELATIONS = (0.9, 0.98)
+"""The second is for a class that the first links whole, as it does with neatly centred crops."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,9 @@ def split_signs(data: SignData) -> Split:
     train: list[Sign] = []
     validation: list[Sign] = []
     for class_id, signs in sorted(by_class.items()):
-        groups = _groups(signs)
+        for correlation in _DUPLICATE_CORRELATIONS:
+            if len(groups := _groups(signs, correlation)) > 1:
+                break
         groups = [groups[i] for i in np.random.default_rng(class_id).permutation(len(groups))]
         train += groups.pop(max(range(len(groups)), key=lambda i: len(groups[i])))
         wanted, held = VALIDATION_SHARE * len(signs), 0
@@ -60,7 +63,7 @@ def split_signs(data: SignData) -> Split:
     return Split(train, validation, f"per class, near-duplicates together, as {which} no tracks")
 
 
-def _groups(signs: Sequence[Sign]) -> list[list[Sign]]:
+def _groups(signs: Sequence[Sign], correlation: float) -> list[list[Sign]]:
     """The tracks. Where pictures have none, near-duplicates are linked too."""
     from scipy.cluster.hierarchy import DisjointSet
 
@@ -75,6 +78,6 @@ def _groups(signs: Sequence[Sign]) -> list[list[Sign]]:
         vectors -= vectors.mean(axis=1, keepdims=True)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-6
         for i in loose:
-            for twin in np.flatnonzero(vectors @ vectors[i] > _DUPLICATE_CORRELATION).tolist():
+            for twin in np.flatnonzero(vectors @ vectors[i] > correlation).tolist():
                 linked.merge(i, twin)
     return [[signs[i] for i in group] for group in sorted(map(sorted, linked.subsets()))]
