@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,11 +15,14 @@ from geo.imagery.places import group_places
 from geo.imagery.progress import Progress, silent
 from geo.imagery.sources import Scan, find_photos, is_table, scan
 from geo.imagery.synthetic import is_synthetic
-from geo.retrieval.builder import Builder, remove_photos
+from geo.retrieval.builder import Builder
+from geo.retrieval.cluster import on_cluster
+from geo.retrieval.encoding import on_cores
 from geo.retrieval.feature import AnyFeature
 from geo.retrieval.learned import Learned
 from geo.retrieval.methods import find_method
 from geo.retrieval.registry import FEATURES
+from geo.retrieval.storing import remove_photos
 from geo.retrieval.threads import map_on_cores
 from geo.workspace.files import clear_cache
 from geo.workspace.location import workspace_folder
@@ -67,6 +71,7 @@ def index(
     weights: PathLike | None = None,
     gpx: PathLike | Iterable[PathLike] = (),
     clock_offset_s: float | None = None,
+    cluster: str | None = None,
     workspace: PathLike | None = None,
     progress: Progress = silent,
 ) -> IndexResult:
@@ -79,6 +84,7 @@ def index(
 
     Photos with no position are looked up by time on the `gpx` tracks. `clock_offset_s` is the
     camera's clock minus UTC; given alone, it calls on the tracks that lie in the folders.
+    `cluster` is the address of a Dask scheduler, whose workers then read the photos.
 
     Raises:
         GeoError: a source is unusable, it has no usable photo, or another process is writing.
@@ -94,6 +100,7 @@ def index(
     found = scan(paths, as_paths(gpx), clock_offset_s)
     if paths and not found.photos:
         raise _nothing_usable(found.skipped)
+    workers = nullcontext(on_cores) if cluster is None else on_cluster(cluster)
     with open_writer(folder, create=bool(paths)) as writer:
         stored = {feature.name for feature in writer.read_features()}
         wanted = {name: FEATURES[name]() for name in needed if name not in stored}
@@ -104,8 +111,9 @@ def index(
         known = {photo.path for photo in found.photos if photo.path in writer.entries}
         fresh, described = _sort_out(writer, found.photos)
         _keep_worlds_apart(writer, fresh)
-        builder = Builder(writer, progress)
-        builder.build(wanted, fresh)
+        with workers as spread:
+            builder = Builder(writer, progress, spread=spread)
+            builder.build(wanted, fresh)
         failed = builder.skipped.keys() & {photo.path for photo in fresh}
         skipped = [*found.skipped, *builder.skipped.values()]
         if paths and len(failed) == len(found.photos):

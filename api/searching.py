@@ -76,6 +76,7 @@ def search(
     method: str | None = None,
     top: int = 10,
     each: bool = False,
+    exact: bool = False,
     report: PathLike | None = None,
     geojson: PathLike | None = None,
     csv: PathLike | None = None,
@@ -86,6 +87,7 @@ def search(
 
     With `each`, every photo or place in the folder is a query of its own. The default method is
     the most accurate one indexed. A query's own position only adds the errors to the result.
+    `exact` scans a large workspace as fully as a small one, which takes longer.
     `report` names an HTML file to write, and `geojson` and `csv` files for the matches.
 
     Raises:
@@ -93,7 +95,7 @@ def search(
     """
     page = None if report is None else checked_page(report)
     exports = checked_exports(geojson, csv)
-    run = _run(query, method, top, each, workspace, progress, paired=page is not None)
+    run = _run(query, method, top, each, workspace, progress, paired=page is not None, exact=exact)
     for path, write in exports.items():
         write_whole(path, partial(write, run.found))
     if page:
@@ -131,6 +133,7 @@ def _run(
     workspace: PathLike | None,
     progress: Progress,
     paired: bool,
+    exact: bool = False,
 ) -> _Run:
     if top < 1:
         raise UsageError(f"top must be at least 1, not {top}.")
@@ -152,7 +155,7 @@ def _run(
 
         kind = PairingSearcher
     try:
-        searcher = kind(snapshot, [chosen], photo_count, progress)
+        searcher = kind(snapshot, [replace(chosen, exact=exact)], photo_count, progress)
     except GeoError as error:
         others = [name for name in indexed_methods(snapshot) if name != chosen.name]
         if method or not others:

@@ -6,6 +6,7 @@ from typing import Any
 
 from geo.api.models import trained_models
 from geo.api.paths import PathLike
+from geo.retrieval.feature import is_grown
 from geo.retrieval.methods import default_method, indexed_methods
 from geo.workspace.catalogue import FORMAT_VERSION
 from geo.workspace.location import workspace_folder
@@ -14,13 +15,17 @@ from geo.workspace.snapshot import Snapshot
 
 @dataclass(frozen=True)
 class FeatureInfo:
-    """One kind of stored vector, and the size of the set when its vocabulary was fitted."""
+    """One kind of stored vector, and the size of the set when its vocabulary was fitted.
+
+    A `grown` index has the approximate form of a large workspace.
+    """
 
     name: str
     views: int
     bytes: int
     fitted_photos: int
     settings: dict[str, Any]
+    grown: bool
 
 
 @dataclass(frozen=True)
@@ -48,8 +53,10 @@ def info(workspace: PathLike | None = None) -> Info:
     """
     snapshot = Snapshot(workspace_folder(workspace))
     features = [
-        FeatureInfo(name, stored.view_count, stored.bytes, stored.fitted_photos, stored.settings)
-        for name, stored in sorted(snapshot.features.items())
+        FeatureInfo(
+            name, f.view_count, f.bytes, f.fitted_photos, f.settings, is_grown(f.vocabulary)
+        )
+        for name, f in sorted(snapshot.features.items())
     ]
     return Info(
         workspace=snapshot.folder,

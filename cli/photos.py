@@ -57,6 +57,10 @@ def index(
             "Without --gpx, the tracks in the folders are used.",
         ),
     ] = None,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers read the photos."),
+    ] = None,
     dry_run: Annotated[
         bool,
         typer.Option("--dry-run", help="Say what would be indexed and skipped; write nothing."),
@@ -91,6 +95,7 @@ def index(
             weights=weights,
             gpx=gpx or (),
             clock_offset_s=offset_s,
+            cluster=cluster,
             workspace=workspace,
             progress=progress,
         )
@@ -182,11 +187,12 @@ def info(workspace: WorkspaceOption = None, as_json: JsonFlag = False) -> None:
             feature.name,
             f"{feature.views:,}",
             f"{feature.bytes / 1e6:,.1f}",
+            "large" if feature.grown else "small",
             " ".join(f"{name}={value}" for name, value in feature.settings.items()),
         )
         for feature in result.features
     ]
-    print_table(("Feature", "Views", "MB", "Settings"), rows)
+    print_table(("Feature", "Views", "MB", "Index", "Settings"), rows)
     if result.models:
         say(f"\nTrained models: {', '.join(result.models)}")
 

@@ -28,6 +28,10 @@ def search(
     ] = None,
     top: Annotated[int, typer.Option(min=1, metavar="K", help="How many places to list.")] = 10,
     each: EachOption = False,
+    exact: Annotated[
+        bool,
+        typer.Option("--exact", help="Take no short cuts in a large workspace. Slower."),
+    ] = False,
     report: ReportOption = None,
     geojson: Annotated[
         Path | None, typer.Option(metavar="FILE.geojson", help="Also write the matches as points.")
@@ -45,6 +49,7 @@ def search(
             method=method,
             top=top,
             each=each,
+            exact=exact,
             report=report,
             geojson=geojson,
             csv=csv,

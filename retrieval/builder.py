@@ -4,7 +4,7 @@ import random
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
@@ -14,11 +14,13 @@ import numpy as np
 from geo.imagery.photo import Photo, Skipped
 from geo.imagery.progress import Progress
 from geo.imagery.spacing import to_points
+from geo.retrieval.encoding import Job, Spread, on_cores
 from geo.retrieval.extraction import STORED_CUTS, Extracted, extract_photos
 from geo.retrieval.feature import AnyFeature, Sample
 from geo.retrieval.memo import Memo
 from geo.retrieval.registry import restore
-from geo.retrieval.segments import MAX_SEGMENT_VIEWS, merge, plan_merges, without
+from geo.retrieval.segments import MAX_SEGMENT_VIEWS
+from geo.retrieval.storing import add_views, compact, remove_photos
 from geo.retrieval.threads import core_count, map_on_cores
 from geo.workspace.bundles import Bundle
 from geo.workspace.catalogue import StoredFeature, best_of_each
@@ -34,23 +36,19 @@ CHECKPOINT_SHARE = 0.05
 _BATCH_PHOTOS = 32
 
 
-@dataclass(frozen=True)
-class _Job:
-    """A photo, the features to work out, and its views' ids. Only a new photo has a `stamp`."""
-
-    item: Extracted
-    names: Sequence[str]
-    views: Sequence[int]
-    stamp: str | None = None
-
-
 class Builder:
     """One run of indexing. `skipped` and `notes` gather what the user should hear of."""
 
-    def __init__(self, writer: Writer, progress: Progress, memo: Memo | None = None) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        progress: Progress,
+        memo: Memo | None = None,
+        spread: Spread = on_cores,
+    ) -> None:
         self.skipped: dict[Path, Skipped] = {}
         self.notes: list[str] = []
-        self._writer, self._progress, self._memo = writer, progress, memo
+        self._writer, self._progress, self._memo, self._spread = writer, progress, memo, spread
         self._features: dict[str, AnyFeature] = {}
         self._targets: dict[str, StoredFeature] = {}
         self._workload = 0
@@ -78,12 +76,13 @@ class Builder:
         self._retire()
         names = list(self._targets)
         jobs = [
-            _Job(self._item(photo), names, self._writer.reserve_views(STORED_CUTS), stamp)
+            Job(self._item(photo), names, self._writer.reserve_views(STORED_CUTS), stamp)
             for photo, stamp in fresh.items()
         ]
         self._sampled.clear()
         self._run("Indexing photos", jobs)
-        self._compact()
+        for stored in self._targets.values():
+            compact(self._writer, stored)
 
     def _drop_outgrown(self, photo_count: int) -> None:
         outgrown = [
@@ -140,14 +139,14 @@ class Builder:
             self._targets[name] = self._writer.add_feature(name, settings, len(photos), vocabulary)
         return True
 
-    def _gaps(self) -> list[_Job]:
+    def _gaps(self) -> list[Job]:
         """Jobs for the catalogued photos that lack a feature."""
         view_count = self._writer.count("views")
         held = {n: _held_views(f) for n, f in self._targets.items() if f.view_count < view_count}
         jobs = []
         for entry in self._writer.entries.of().values() if held else ():
             if names := [name for name, views in held.items() if entry.views[0] not in views]:
-                jobs.append(_Job(self._item(entry.photo), names, entry.views))
+                jobs.append(Job(self._item(entry.photo), names, entry.views))
         return jobs
 
     def _item(self, photo: Photo) -> Extracted:
@@ -185,15 +184,16 @@ class Builder:
         size = max(1, min(most, len(items) // (4 * core_count())))
         return (items[start : start + size] for start in range(0, len(items), size))
 
-    def _run(self, stage: str, jobs: list[_Job]) -> None:
+    def _run(self, stage: str, jobs: list[Job]) -> None:
         if not jobs:
             return
-        self._prepared({name for job in jobs for name in job.names})
+        ready = self._prepared({name for job in jobs for name in job.names})
+        encoders = {name: (ready[name], self._targets[name].vocabulary) for name in ready}
         done, due = 0, time.monotonic() + CHECKPOINT_S
-        finished: list[_Job] = []
+        finished: list[Job] = []
         segments: dict[str, list[Bundle]] = defaultdict(list)
         self._progress(stage, 0, len(jobs))
-        for batch, encoded in map_on_cores(self._encode, self._batches(jobs, _BATCH_PHOTOS)):
+        for batch, encoded in self._spread(encoders, self._batches(jobs, _BATCH_PHOTOS)):
             finished += batch
             for name, segment in encoded.items():
                 segments[name].append(segment)
@@ -207,25 +207,7 @@ class Builder:
                 due = time.monotonic() + max(CHECKPOINT_S, saving_s / CHECKPOINT_SHARE)
             self._progress(stage, done, len(jobs))
 
-    def _encode(self, batch: Sequence[_Job]) -> tuple[Sequence[_Job], dict[str, Bundle]]:
-        needed = {name: self._features[name] for job in batch for name in job.names}
-        extract_photos([job.item for job in batch], needed)
-        for job in batch:
-            if not (job.stamp or job.item.failure) and len(job.item.facing_deg) != len(job.views):
-                job.item.failure = "it has changed since it was indexed; index it again"
-        segments = {}
-        for name, feature in needed.items():
-            good = [job for job in batch if name in job.names and not job.item.failure]
-            if good:
-                raws = [raw for job in good for raw in job.item.raws[name]]
-                views = [view for job in good for view in job.views[: len(job.item.facing_deg)]]
-                vocabulary = self._targets[name].vocabulary
-                segments[name] = feature.encode(vocabulary, raws, np.array(views, np.int64))
-        for job in batch:
-            job.item.raws.clear()
-        return batch, segments
-
-    def _checkpoint(self, jobs: Sequence[_Job], segments: Mapping[str, Sequence[Bundle]]) -> None:
+    def _checkpoint(self, jobs: Sequence[Job], segments: Mapping[str, Sequence[Bundle]]) -> None:
         writer = self._writer
         added = [(job, job.stamp) for job in jobs if job.stamp and not job.item.failure]
         replaced = [
@@ -236,36 +218,15 @@ class Builder:
             views = dict(zip(job.views, job.item.facing_deg, strict=False))
             writer.add_photo(job.item.photo, stamp, views)
         for name, parts in segments.items():
-            writer.add_segment(self._targets[name], merge(parts))
+            self._targets[name] = add_views(
+                writer, self._features[name], self._targets[name], parts
+            )
         writer.commit()
         for item in (job.item for job in jobs):
             if item.failure:
                 self.skipped[item.photo.path] = Skipped(item.photo.path, item.failure)
             else:
                 self.skipped.pop(item.photo.path, None)
-
-    def _compact(self) -> None:
-        for stored in self._targets.values():
-            sizes = {name: len(segment["views"]) for name, segment in stored.segments.items()}
-            for names in plan_merges(sizes):
-                self._writer.add_segment(stored, merge([stored.segments[name] for name in names]))
-                self._writer.drop_segments(stored, names)
-                self._writer.commit()
-
-
-def remove_photos(writer: Writer, features: Iterable[StoredFeature], paths: Sequence[Path]) -> None:
-    """Take catalogued photos and their vectors out. The caller commits."""
-    if not paths:
-        return
-    views = np.array([v for entry in writer.entries.of(paths).values() for v in entry.views])
-    for stored in features:
-        for name, segment in list(stored.segments.items()):
-            rest = without(segment, views)
-            if rest is not segment:
-                writer.drop_segments(stored, [name])
-                if len(rest["views"]):
-                    writer.add_segment(stored, rest)
-    writer.forget_photos(paths)
 
 
 def _held_views(stored: StoredFeature) -> set[int]:

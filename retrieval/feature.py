@@ -22,6 +22,9 @@ ViewIds = NDArray[np.int64]
 Raw = TypeVar("Raw")
 Fitted = TypeVar("Fitted", bound="DataclassInstance")
 
+GROWTH = "growth"
+"""The key of what `Feature.fit_growth` gave, in the vocabulary of a feature that has grown."""
+
 
 @dataclass(frozen=True)
 class Sample(Generic[Raw]):
@@ -56,8 +59,11 @@ class Store(ABC, Generic[Raw]):
     """One feature's stored vectors, opened for search. Safe to share between threads."""
 
     @abstractmethod
-    def look_up(self, raw: Raw) -> Evidence:
-        """Compare one view, as `Feature.extract` gave it, with all that are stored."""
+    def look_up(self, raw: Raw, exact: bool = False) -> Evidence:
+        """Compare one view, as `Feature.extract` gave it, with all that are stored.
+
+        With `exact`, a grown index takes no short cut that a small one does not.
+        """
 
 
 @dataclass(frozen=True)
@@ -97,11 +103,24 @@ class Feature(ABC, Generic[Raw]):
         """A segment, as `geo.retrieval.segments` describes it, that holds these views."""
 
     @abstractmethod
+    def fit_growth(self, segments: Sequence[Bundle]) -> NDArray[Any]:
+        """What a large index needs, learnt from stored segments. It joins the vocabulary."""
+
+    @abstractmethod
+    def grow(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> Bundle:
+        """These segments as one of a large index. No photo is read."""
+
+    @abstractmethod
     def open(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> Store[Raw]:
         """Load segments for search."""
 
 
 AnyFeature = Feature[Any]
+
+
+def is_grown(vocabulary: Bundle) -> bool:
+    """Whether a feature's segments have the approximate form that suits a large workspace."""
+    return GROWTH in vocabulary
 
 
 def from_bundle(kind: type[Fitted], vocabulary: Bundle) -> Fitted:

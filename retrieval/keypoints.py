@@ -15,9 +15,19 @@ from numpy.typing import NDArray
 from geo.features.aggregation import Whitening, fit_whitening, fit_words, padded, sample_rows
 from geo.features.arrays import Bytes, Floats
 from geo.features.local import WORKING_SIDE_PX, LocalKind, local_features, working_image
-from geo.retrieval.feature import Evidence, Feature, Sample, Store, ViewIds, from_bundle
+from geo.retrieval.feature import (
+    GROWTH,
+    Evidence,
+    Feature,
+    Sample,
+    Store,
+    ViewIds,
+    from_bundle,
+    is_grown,
+)
+from geo.retrieval.leaves import Centres, LeafIndex, cut_into_leaves, fit_leaves
 from geo.retrieval.quantising import add_descriptors
-from geo.retrieval.segments import VIEW_SHIFT, make_segment, read_index
+from geo.retrieval.segments import VIEW_SHIFT, joined, make_segment, read_index
 from geo.retrieval.verification import layout_agreement, layout_support
 from geo.workspace.bundles import Bundle
 
@@ -85,6 +95,13 @@ class Keypoints(Feature[Points]):
         add_descriptors(index, descriptors, np.concatenate(ids))
         return make_segment(index, views)
 
+    def fit_growth(self, segments: Sequence[Bundle]) -> Centres:
+        return fit_leaves(joined(segments))
+
+    def grow(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> Bundle:
+        views = np.concatenate([segment["views"] for segment in segments])
+        return {"views": views, **cut_into_leaves(joined(segments), vocabulary[GROWTH])}
+
     def open(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> "KeypointStore":
         return KeypointStore(vocabulary, segments)
 
@@ -104,13 +121,17 @@ def _unpack(ids: NDArray[np.int64]) -> Floats:
 class KeypointStore(Store[Points]):
     def __init__(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> None:
         self._whitening = from_bundle(Whitening, vocabulary)
-        self._indexes = [read_index(segment) for segment in segments]
+        self._leaves, self._indexes = None, []
+        if is_grown(vocabulary):
+            self._leaves = LeafIndex(read_index(vocabulary), vocabulary[GROWTH], segments)
+        else:
+            self._indexes = [read_index(segment) for segment in segments]
         self._views = np.sort(np.concatenate([segment["views"] for segment in segments]))
         for index in self._indexes:
             index.nprobe = _PROBED_WORDS
 
-    def look_up(self, raw: Points) -> "KeypointEvidence":
-        distances, ids = self._neighbours(self._whitening(raw.descriptors))
+    def look_up(self, raw: Points, exact: bool = False) -> "KeypointEvidence":
+        distances, ids = self._neighbours(self._whitening(raw.descriptors), exact)
         margins = (np.minimum(distances[:, -1:], _MAX_DISTANCE) - distances) * raw.weights[:, None]
         points, ranks = np.nonzero((margins > 0) & (ids >= 0))
         ids, margins = ids[points, ranks], margins[points, ranks]
@@ -122,9 +143,11 @@ class KeypointStore(Store[Points]):
         votes = np.bincount(ids >> VIEW_SHIFT, lead, minlength=self._views[-1] + 1)
         return KeypointEvidence(self._views, votes[self._views], raw.frames[points], ids, margins)
 
-    def _neighbours(self, descriptors: Floats) -> tuple[Floats, NDArray[np.int64]]:
+    def _neighbours(self, descriptors: Floats, exact: bool) -> tuple[Floats, NDArray[np.int64]]:
         """Squared distances and ids, nearest first. Where too few are found, the id is -1."""
         found = [index.search(descriptors, _NEIGHBOURS) for index in self._indexes]
+        if leaves := self._leaves:
+            found = [leaves.search(descriptors, _NEIGHBOURS, _PROBED_WORDS, _MAX_DISTANCE, exact)]
         distances, ids = found[0]
         if len(found) > 1:
             distances, ids = faiss.merge_knn_results(*map(np.stack, zip(*found, strict=True)))
@@ -142,7 +165,9 @@ class KeypointEvidence(Evidence):
     weights: Floats
 
     def shortlist(self, count: int) -> ViewIds:
-        return self.views[np.argsort(-self.votes, kind="stable")[:count]]
+        bar = np.sort(self.votes)[-count:][0]
+        rows = np.flatnonzero(self.votes >= bar)
+        return self.views[rows[np.argsort(-self.votes[rows], kind="stable")[:count]]]
 
     def similarity(self, views: ViewIds) -> Floats:
         rows = np.searchsorted(self.views, views) % len(self.views)

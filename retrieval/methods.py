@@ -1,6 +1,6 @@
 """The table of search methods: which stored features each uses, and how it weighs them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from geo.imagery.errors import UsageError
 from geo.retrieval.confidence import Calibration
@@ -29,6 +29,7 @@ class Method:
     """`softness` is the score that is worth a factor of e when neighbours support each other.
 
     `closeness` is the bonus, among the winner's neighbours, for a view from the query's distance.
+    With `exact`, the index of a large workspace is scanned as fully as that of a small one.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Method:
     calibration: Calibration
     softness: float | None = None
     closeness: float = 0.0
+    exact: bool = field(default=False, repr=False)
 
     @property
     def features(self) -> tuple[str, ...]:

@@ -86,10 +86,10 @@ def _aggregate(vocabulary: Bundle, views: Sequence[Floats]) -> Floats:
 
 
 class PatchStore(VectorStore[Grid]):
-    def look_up(self, raw: Grid) -> "PatchEvidence":
+    def look_up(self, raw: Grid, exact: bool = False) -> "PatchEvidence":
         patches = _whitened(raw, from_bundle(Whitening, self.vocabulary))
         vector = _aggregate(self.vocabulary, [patches])[0]
-        return PatchEvidence(self, vector, patches, raw.shape[1])
+        return PatchEvidence(self, vector, exact, patches, raw.shape[1])
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,13 @@ from geo.imagery.photo import Place
 from geo.imagery.progress import Progress, silent
 from geo.imagery.splits import Role
 from geo.retrieval.answering import Change, answer_queries
-from geo.retrieval.builder import Builder, remove_photos
+from geo.retrieval.builder import Builder
 from geo.retrieval.feature import AnyFeature
 from geo.retrieval.memo import Memo
 from geo.retrieval.methods import METHODS
 from geo.retrieval.registry import FEATURES, restore
 from geo.retrieval.searcher import STEADY_TOP, Searcher
+from geo.retrieval.storing import remove_photos
 from geo.workspace.catalogue import NoWorkspaceError
 from geo.workspace.files import cache_of, digest, write_arrays
 from geo.workspace.snapshot import Snapshot

@@ -95,7 +95,8 @@ class Searcher:
 
     def look_up(self, raws: Mapping[str, Any]) -> dict[str, Evidence]:
         """Compare a view's features with the stored ones."""
-        return {name: store.look_up(raws[name]) for name, store in self._stores.items()}
+        exact = any(method.exact for method in self.methods)
+        return {name: store.look_up(raws[name], exact) for name, store in self._stores.items()}
 
     def observe(self, pixels: Bytes, facing_deg: float | None = None) -> Observation:
         """Extract and look up one view. This is the costly step, and views are independent."""

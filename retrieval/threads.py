@@ -25,14 +25,19 @@ def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> I
     """Like `map`, in order, with only a few results ahead of the consumer at any time."""
     cores = core_count()
     pool = ThreadPoolExecutor(cores, initializer=faiss.omp_set_num_threads, initargs=(1,))
-    waiting: deque[Future[Result]] = deque()
     with threadpool_limits(1):
         try:
-            for item in items:
-                waiting.append(pool.submit(function, item))
-                if len(waiting) > 2 * cores:
-                    yield waiting.popleft().result()
-            while waiting:
-                yield waiting.popleft().result()
+            yield from results_in_order((pool.submit(function, i) for i in items), 2 * cores)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def results_in_order(futures: Iterable[Future[Result]], ahead: int) -> Iterator[Result]:
+    """The results of lazily made futures, of which only a few are made before they are needed."""
+    waiting: deque[Future[Result]] = deque()
+    for future in futures:
+        waiting.append(future)
+        if len(waiting) > ahead:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()

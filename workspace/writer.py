@@ -214,7 +214,7 @@ class Writer(Catalogue):
                 "UPDATE photos SET place_id = ?1 WHERE id = ?2 AND place_id IS NOT ?1",
                 [(row[0], id_) for id_ in ids],
             )
-            places.add(row[0])
+            places.add(min(ids))
         columns = vars(outline.updated(self.database, places))
         self.set_fact("outline", write_bundle(self.folder, columns))
 

@@ -15,11 +15,11 @@ from PIL import Image
 
 from geo import api
 from geo.imagery.errors import GeoError, UsageError
-from geo.retrieval import builder
 from geo.retrieval.histograms import Hsv
 from geo.retrieval.keypoints import Keypoints
 from geo.retrieval.methods import METHODS
 from geo.retrieval.searcher import Searcher
+from geo.retrieval.storing import remove_photos
 from geo.workspace.snapshot import Snapshot
 from geo.workspace.writer import open_writer
 
@@ -177,7 +177,7 @@ def test_a_run_that_indexes_nothing_fails(street, tmp_path):
 
 def test_a_second_writer_is_refused_while_readers_go_on(photos, revisit, tmp_path):
     with open_writer(tmp_path / ".geo") as writer:
-        builder.remove_photos(writer, writer.read_features(), [photos / "p1.jpg"])
+        remove_photos(writer, writer.read_features(), [photos / "p1.jpg"])
         with pytest.raises(GeoError, match="Another geo"):
             api.index(photos)
         assert best(revisit(1)).place == "p1.jpg"
