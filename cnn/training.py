@@ -16,38 +16,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from geo.cnn.training_batches import Samples, feed, loading
 from geo.cnn.training_device import Device, layers_in
 from geo.imagery.errors import GeoError
 from geo.imagery.progress import Progress, silent
 from geo.workspace.files import write_whole
-
-Load = Callable[[NDArray[np.intp], np.random.Generator], tuple[Any, Any]]
-"""Makes the inputs and targets of some samples, drawing only on the generator that it is given."""
-
-
-@dataclass(frozen=True, slots=True)
-class Samples:
-    """Data that is loaded one batch at a time, so that it may stay on disk.
-
-    `repeats[i]` is how often sample `i` comes up in an epoch, on average; by default once.
-    """
-
-    count: int
-    load: Load
-    repeats: NDArray[np.float64] | None = None
-
-    @property
-    def per_epoch(self) -> int:
-        return self.count if self.repeats is None else round(float(self.repeats.sum()))
-
-    def shuffled(self, rng: np.random.Generator) -> NDArray[np.intp]:
-        """One epoch's samples. Systematic sampling gives each its share, rounded up or down."""
-        if self.repeats is None:
-            return rng.permutation(self.count)
-        order = rng.permutation(self.count)
-        edges = np.cumsum(self.repeats[order])
-        marks = (np.arange(self.per_epoch) + rng.random()) * edges[-1] / self.per_epoch
-        return rng.permutation(order[np.searchsorted(edges[:-1], marks, side="right")])
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +90,7 @@ def train(
         recipe.loss,
         metrics=list(recipe.metrics),
         jit_compile=device.compiled,
+        steps_per_execution=device.steps_per_call,
     )
     model.optimizer.build(model.trainable_variables)
     history, kept_weights = _restore(model, folder / "checkpoint.npz")
@@ -124,26 +98,27 @@ def train(
     def report(step: int, logs: object) -> None:
         progress(stage, len(history) * steps + step + 1, schedule.epochs * steps)
 
-    while len(history) < schedule.epochs and not _out_of_patience(history, schedule):
-        wall_s, cpu_s = time.perf_counter(), time.process_time()
-        seed = (schedule.seed, len(history) + 1)
-        batches = _full_batches(training, steps, schedule.batch_size, np.random.default_rng(seed))
-        fitted = model.fit(
-            _dataset(training.load, batches, seed, device),
-            shuffle=False,
-            verbose=0,
-            callbacks=[keras.callbacks.LambdaCallback(on_train_batch_end=report)],
-        )
-        metrics = {name: float(values[0]) for name, values in fitted.history.items()}
-        if not math.isfinite(metrics["loss"]):
-            raise GeoError(f"Training diverged in epoch {len(history) + 1}. Try another seed.")
-        if validation is not None:
-            metrics |= _validate(model, validation, schedule, device)
-        wall_s, cpu_s = time.perf_counter() - wall_s, time.process_time() - cpu_s
-        history.append(Epoch(len(history) + 1, metrics, wall_s, cpu_s))
-        if _epochs_since_best(history, schedule) == 0:
-            kept_weights = model.get_weights()
-        _save_checkpoint(model, kept_weights, history, folder)
+    with loading(training.load, device.loaders) as dataset:
+        while len(history) < schedule.epochs and not _out_of_patience(history, schedule):
+            wall_s, cpu_s = time.perf_counter(), time.process_time()
+            seed = (schedule.seed, len(history) + 1)
+            batches = training.full_batches(steps, schedule.batch_size, np.random.default_rng(seed))
+            fitted = model.fit(
+                dataset(batches, seed),
+                shuffle=False,
+                verbose=0,
+                callbacks=[keras.callbacks.LambdaCallback(on_train_batch_end=report)],
+            )
+            metrics = {name: float(values[0]) for name, values in fitted.history.items()}
+            if not math.isfinite(metrics["loss"]):
+                raise GeoError(f"Training diverged in epoch {len(history) + 1}. Try another seed.")
+            if validation is not None:
+                metrics |= _validate(model, validation, schedule)
+            wall_s, cpu_s = time.perf_counter() - wall_s, time.process_time() - cpu_s
+            history.append(Epoch(len(history) + 1, metrics, wall_s, cpu_s))
+            if _epochs_since_best(history, schedule) == 0:
+                kept_weights = model.get_weights()
+            _save_checkpoint(model, kept_weights, history, folder)
 
     with layers_in("float32"):
         result = recipe.net()
@@ -158,36 +133,11 @@ def read_history(folder: Path) -> list[Epoch]:
     return [Epoch(**epoch) for epoch in json.loads((folder / "history.json").read_bytes())]
 
 
-def _full_batches(
-    samples: Samples, steps: int, size: int, rng: np.random.Generator
-) -> list[NDArray[np.intp]]:
-    """Batches of one size, which are compiled once and steady batch normalisation."""
-    passes = math.ceil(steps * size / samples.per_epoch)
-    order = np.concatenate([samples.shuffled(rng) for _ in range(passes)])
-    return list(order[: steps * size].reshape(steps, size))
-
-
-def _dataset(
-    load: Load, batches: list[NDArray[np.intp]], seed: tuple[int, int], device: Device
-) -> Any:
-    """Batches that are made ahead of the net, and are the same whichever loader makes them."""
-    import keras
-
-    class Batches(keras.utils.PyDataset):  # type: ignore[misc]
-        def __len__(self) -> int:
-            return len(batches)
-
-        def __getitem__(self, step: int) -> tuple[Any, Any]:
-            return load(batches[step], np.random.default_rng((*seed, step + 1)))
-
-    return Batches(max(device.loaders, 1), device.loaders > 1, max_queue_size=64)
-
-
-def _validate(model: Any, samples: Samples, schedule: Schedule, device: Device) -> dict[str, float]:
+def _validate(model: Any, samples: Samples, schedule: Schedule) -> dict[str, float]:
     batches = np.array_split(
         np.arange(samples.count), math.ceil(samples.count / schedule.batch_size)
     )
-    dataset = _dataset(samples.load, batches, (schedule.seed, 0), device)
+    dataset = feed(samples.load)(batches, (schedule.seed, 0))
     metrics = model.evaluate(dataset, verbose=0, return_dict=True)
     return {f"val_{name}": float(value) for name, value in metrics.items()}
 

@@ -4,10 +4,12 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 
 from geo.cnn.lite import native_log_hidden
+from geo.imagery.errors import GeoError
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,13 +20,14 @@ class Device:
     precision: str = "float32"
     compiled: bool = False
     loaders: int = 0
+    steps_per_call: int = 1
 
     def __str__(self) -> str:
         return f"{self.name}, {self.precision}" + (", compiled with XLA" if self.compiled else "")
 
 
 def choose_device() -> Device:
-    """A GPU if TensorFlow sees one, else the CPU, in the fastest precision that it has."""
+    """A GPU if Keras's backend sees one, else the CPU, in the fastest precision that it has."""
     if "tensorflow" not in sys.modules:
         # TensorFlow reads these once. It leaves oneDNN off on some CPUs, at half the speed.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
@@ -32,22 +35,38 @@ def choose_device() -> Device:
     with native_log_hidden():
         import keras
 
-        if keras.backend.backend() != "tensorflow":
-            return Device(f"the default device of {keras.backend.backend()}")
-        import tensorflow as tf
+        backend = keras.backend.backend()
+        if backend not in _DEVICES:
+            raise GeoError(f"Set KERAS_BACKEND to {' or '.join(_DEVICES)}, not {backend}.")
+        return _DEVICES[backend]()
 
-        gpus = tf.config.list_physical_devices("GPU")
-    if gpus:
+
+def _tensorflow_device() -> Device:
+    import tensorflow as tf
+
+    if gpus := tf.config.list_physical_devices("GPU"):
         details = tf.config.experimental.get_device_details(gpus[0])
-        return gpu_device(details.get("device_name", ""), details.get("compute_capability"))
+        return gpu_device(details.get("device_name", ""), details.get("compute_capability", [0])[0])
     # Only oneDNN has fast bfloat16 kernels. XLA's convolutions are slower than either on a CPU.
     fast_bfloat16 = os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1" and _cpu_has_bfloat16()
     return Device("CPU", "mixed_bfloat16" if fast_bfloat16 else "float32")
 
 
-def gpu_device(name: str, compute_capability: tuple[int, int] | None) -> Device:
-    """The settings for a GPU. One without a compute capability is not NVIDIA's, and lacks XLA."""
-    generation = compute_capability[0] if compute_capability else 0
+def _jax_device() -> Device:
+    first = import_module("jax").devices()[0]
+    if first.platform != "gpu":
+        return Device(first.platform.upper(), compiled=True)
+    major = getattr(first, "compute_capability", "").partition(".")[0]
+    return replace(
+        gpu_device(first.device_kind, int(major) if major.isdigit() else 0), compiled=True
+    )
+
+
+_DEVICES = {"tensorflow": _tensorflow_device, "jax": _jax_device}
+
+
+def gpu_device(name: str, generation: int) -> Device:
+    """The settings for a GPU, by NVIDIA's major compute capability. Other makers' have 0."""
     precision = {7: "mixed_float16", 8: "mixed_bfloat16"}.get(min(generation, 8), "float32")
     # One Python thread cannot feed a GPU. Only forked processes share the data without a copy.
     loaders = min(len(os.sched_getaffinity(0)) - 1, 12) if sys.platform == "linux" else 0

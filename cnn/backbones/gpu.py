@@ -7,18 +7,17 @@ import numpy as np
 
 from geo.cnn.backbones.net import Net
 from geo.cnn.backbones.weights import Floats
+from geo.cnn.training_device import choose_device
 
 
 def has_gpu() -> bool:
-    """Whether TensorFlow can use a GPU. It is imported only if NVIDIA's driver reports one."""
+    """Whether Keras can use a GPU. It is imported only if NVIDIA's driver reports one."""
     try:
         if ctypes.CDLL("libcuda.so.1").cuInit(0) != 0:
             return False
     except OSError:
         return False
-    import tensorflow as tf
-
-    return bool(tf.config.list_physical_devices("GPU"))
+    return choose_device().name.startswith("GPU")
 
 
 class KerasModel:

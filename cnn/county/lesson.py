@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geo.cnn.county.settings import CountySettings
-from geo.cnn.training import Recipe, Samples, Schedule
+from geo.cnn.training import Recipe, Schedule
+from geo.cnn.training_batches import Samples
 from geo.imagery.spacing import Metres
 
 THUMBNAIL_PX = (80, 50)

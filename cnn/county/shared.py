@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 
 from geo.cnn.blocks import conv_block
 from geo.cnn.county.lesson import THUMBNAIL_PX, Examples, Lesson, Plan
-from geo.cnn.training import Recipe, Samples, Schedule
+from geo.cnn.training import Recipe, Schedule
+from geo.cnn.training_batches import Samples
 from geo.cnn.training_optimizers import ConvMuon, warm_cosine
 from geo.imagery.labels import balanced_groups
 from geo.imagery.spacing import Metres, distances_m

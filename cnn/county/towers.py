@@ -9,7 +9,8 @@ from keras import layers
 from numpy.typing import NDArray
 
 from geo.cnn.county.lesson import HEADINGS, THUMBNAIL_PX, Examples, Lesson, Plan, by_heading
-from geo.cnn.training import Recipe, Samples, Schedule
+from geo.cnn.training import Recipe, Schedule
+from geo.cnn.training_batches import Samples
 
 
 def plan_towers(lesson: Lesson) -> Plan:

@@ -22,7 +22,8 @@ from geo.cnn.signs.negatives import clutter, repainted
 from geo.cnn.signs.pixels import Image, colour_and_contrast, cut, widened
 from geo.cnn.signs.run import Run
 from geo.cnn.signs.settings import NETS
-from geo.cnn.training import Recipe, Samples, Schedule
+from geo.cnn.training import Recipe, Schedule
+from geo.cnn.training_batches import Samples
 from geo.cnn.training_optimizers import ConvMuon, warm_cosine
 from geo.imagery.signs.records import Sign
 

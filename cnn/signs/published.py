@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from geo.cnn.signs.pixels import PREPROCESSING, Image, cut, whole
 from geo.cnn.signs.run import Run
 from geo.cnn.signs.settings import NETS
-from geo.cnn.training import Recipe, Samples, Schedule
+from geo.cnn.training import Recipe, Schedule
+from geo.cnn.training_batches import Samples
 from geo.imagery.signs.records import Sign
 
 SIDE = NETS["ciresan"].side

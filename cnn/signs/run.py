@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from geo.cnn.lite import Precision, export_lite
 from geo.cnn.signs.settings import SignSettings
-from geo.cnn.training import Recipe, Samples, Schedule, train
+from geo.cnn.training import Recipe, Schedule, train
+from geo.cnn.training_batches import Samples
 from geo.cnn.training_device import Device
 from geo.imagery.progress import Progress
 from geo.imagery.signs.records import Sign

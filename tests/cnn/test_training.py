@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from geo.cnn.training import Recipe, Samples, Schedule, read_history, train
+from geo.cnn.training import Recipe, Schedule, read_history, train
+from geo.cnn.training_batches import Samples
 from geo.cnn.training_device import Device, gpu_device
 from geo.imagery.errors import GeoError
 
@@ -80,7 +81,7 @@ def test_stops_early_and_keeps_the_best_epoch(recipe, tmp_path):
 def test_a_gpus_settings_train_here_too(recipe, tmp_path):
     import keras
 
-    device = replace(gpu_device("any", (7, 5)), loaders=2)
+    device = replace(gpu_device("any", 7), loaders=2)
     assert (device.precision, device.compiled) == ("mixed_float16", True)
     model, _ = train(recipe, samples(), None, Schedule(1, 8, min_steps=40), tmp_path, device)
     assert np.mean(np.argmax(model(POINTS), axis=1) == SIDES) > 0.9
