@@ -11,7 +11,8 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 
 from geo.api.paths import PathLike
-from geo.bench.command_speed import compare_index, compare_search
+from geo.bench.command_speed import compare_each, compare_help, compare_index, compare_search
+from geo.bench.every_command import CommandTime, time_every_command
 from geo.bench.feature_speed import (
     SIZE_PX,
     compare_backbone,
@@ -46,11 +47,14 @@ class SpeedResult:
     skipped: list[str]
     synthetic: bool
     machine: str
+    commands: list[CommandTime]
 
 
 def bench_speed(
     data: PathLike | None = None,
     *,
+    queries: PathLike | None = None,
+    everything: bool = False,
     photos: int = 2000,
     surf_python: PathLike | None = None,
     torch_python: PathLike | None = None,
@@ -63,7 +67,8 @@ def bench_speed(
     The photos are those in `data`, or else the workspace's. Search is timed in the workspace if
     it has `classical`, and otherwise in a temporary one. `surf_python` and `torch_python` are
     the interpreters of the two peers that need an environment of their own. `out` is a
-    folder for `speed.json`.
+    folder for `speed.json`. `queries` are photos to search one by one, and `everything` also
+    times each command by itself, which takes minutes.
     """
     try:
         snapshot = Snapshot(workspace_folder(workspace))
@@ -73,7 +78,7 @@ def bench_speed(
             raise
         snapshot = None
     if data is not None:
-        sources = [photo.path for photo in find_photos([Path(data)]).photos]
+        sources = [photo.path for photo in find_photos([Path(data).expanduser()]).photos]
     opencv = Path(surf_python) if surf_python else None
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
@@ -100,6 +105,13 @@ def bench_speed(
                 [m for m in ("classical", "hybrid") if m in indexed],
             )
         rows += compare_search(copies[len(copies) // 2], searched, methods, scratch)
+        if queries is not None:
+            asked = [photo.path for photo in find_photos([Path(queries).expanduser()]).photos]
+            _write_copies(_spread(asked, photos), scratch / "queries", progress)
+            rows.append(compare_each(scratch / "queries", scratch / "workspace", opencv, scratch))
+        rows.append(compare_help())
+        own = snapshot.folder if snapshot else None
+        commands = list(time_every_command(scratch / "demo", own, progress)) if everything else []
     absent = {
         "OpenCV's SURF and the plain script need --surf-python.": surf_python,
         "PyTorch needs --torch-python.": torch_python,
@@ -109,6 +121,7 @@ def bench_speed(
         skipped=[reason for reason, python in absent.items() if not python],
         synthetic=is_synthetic(sources[0]),
         machine=f"{core_count()} cores, {platform.machine()}, Python {platform.python_version()}",
+        commands=commands,
     )
     if out is not None:
         write_json(Path(out).expanduser() / "speed.json", asdict(result))

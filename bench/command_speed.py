@@ -1,12 +1,14 @@
 """Whole commands beside plain scripts, each in a process of its own."""
 
 import json
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from geo.bench.feature_speed import OPENCV_PEER
 from geo.bench.timing import Command, Comparison, compare, run, time_commands
+from geo.retrieval.methods import METHODS
 
 _GEO = (sys.executable, "-m", "geo.cli")
 
@@ -19,6 +21,45 @@ def double(x):
 
 double(1)
 """
+
+_EMPTY_APP = """
+import typer
+
+app = typer.Typer(add_completion=False)
+app.command("a")(lambda: None)
+app.command("b")(lambda: None)
+app()
+"""
+
+_SHORTLIST = METHODS["classical"].terms[0].shortlist
+_PEER_QUERIES = 4
+
+
+def compare_help() -> Comparison:
+    least_ms, ms = time_commands([[sys.executable, "-c", _EMPTY_APP, "--help"], [*_GEO, "--help"]])
+    return compare("geo --help", ms, "an empty Typer app", least_ms, f"{ms / least_ms:.2f}× that")
+
+
+def compare_each(queries: Path, workspace: Path, python: Path | None, scratch: Path) -> Comparison:
+    """Milliseconds per query on all cores. Ours is the whole command.
+
+    The peer is given a few queries' shortlists, and its references' features are not timed.
+    """
+    search: Command = [*_GEO, "search", "--workspace", workspace, "--json"]
+    ours = run([*search, queries, "--each"])
+    asked = [result["query"][0] for result in json.loads(ours.output)["results"]]
+    step, ms, check = "geo search --each", ours.ms / len(asked), f"per query, of {len(asked):,}"
+    if not python:
+        return compare(step, ms, check=check)
+    shortlists = {}
+    for query in asked[:: math.ceil(len(asked) / _PEER_QUERIES)]:
+        found = run([*search, query, "--method", "surf", "--top", str(_SHORTLIST)])
+        (result,) = json.loads(found.output)["results"]
+        shortlists[query] = [match["images"][0] for match in result["matches"]]
+    (scratch / "shortlists.json").write_text(json.dumps(shortlists))
+    peer_ms = float(run([python, OPENCV_PEER, "verify", scratch / "shortlists.json"]).output)
+    check += f"; the peer verified {len(shortlists)} shortlists"
+    return compare(step, ms, "SURF, BFMatcher, findHomography", peer_ms, check)
 
 
 def compare_index(photos: Path, workspace: Path, python: Path | None) -> Comparison:

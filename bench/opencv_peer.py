@@ -2,6 +2,7 @@
 
     python opencv_peer.py surf PICTURES.npy TIMED THRESHOLD OUT.npz
     python opencv_peer.py index FOLDER OUT.npz
+    python opencv_peer.py verify SHORTLISTS.json
 
 The last wheels with a working SURF (opencv-contrib-python-headless 3.4.2.17) need Python 3.7, so
 this script runs under that interpreter and does not import `geo`. `index` also needs scikit-image.
@@ -9,10 +10,13 @@ this script runs under that interpreter and does not import `geo`. `index` also 
 
 from __future__ import annotations
 
+import json
 import multiprocessing
 import sys
 import time
+from functools import partial
 from importlib import import_module
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +56,15 @@ def _features(path: Path) -> tuple[Any, Any, Any]:
     colour = [cv2.calcHist([hsv], [0, 1, 2], m, [8, 8, 3], [0, 180, 0, 256, 0, 256]) for m in masks]
     small = cv2.resize(grey, (256, 160), interpolation=cv2.INTER_AREA)
     gradients = import_module("skimage.feature").hog(small, 9, (16, 16), (2, 2))
+    return np.ravel(colour), gradients, _strongest(grey)[1]
+
+
+def _strongest(grey: Any) -> tuple[Any, Any]:
+    """The positions and descriptors of up to 1,000 upright points."""
     detector = cv2.xfeatures2d.SURF_create(100, upright=True)
-    strongest = sorted(detector.detect(grey), key=lambda point: -point.response)[:1000]
-    descriptors = detector.compute(grey, strongest)[1] if strongest else np.empty((0, 64), "f")
-    return np.ravel(colour), gradients, descriptors
+    points = sorted(detector.detect(grey), key=lambda point: -point.response)[:1000]
+    points, descriptors = detector.compute(grey, points) if points else ([], np.empty((0, 64), "f"))
+    return np.array([point.pt for point in points], "f"), descriptors
 
 
 def index(folder: str, out: str) -> None:
@@ -74,6 +83,35 @@ def index(folder: str, out: str) -> None:
     np.savez(out, hsv=[row[0] for row in found], hog=[row[1] for row in found], vlad=vlads)
 
 
+def _inliers(query: tuple[Any, Any], stored: tuple[Any, Any]) -> int:
+    if min(len(query[0]), len(stored[0])) < 4:
+        return 0
+    pairs = cv2.BFMatcher().knnMatch(query[1], stored[1], 2)
+    good = [(a.queryIdx, a.trainIdx) for a, b in pairs if a.distance < 0.8 * b.distance]
+    if len(good) < 4:
+        return 0
+    here, there = np.transpose(good)
+    return int(np.sum(cv2.findHomography(query[0][here], stored[0][there], cv2.RANSAC, 5.0)[1]))
+
+
+def verify(shortlists_file: str) -> None:
+    """Print the milliseconds per query to verify its shortlist on all cores."""
+
+    def read(path: str) -> tuple[Any, Any]:
+        return _strongest(cv2.imread(path, cv2.IMREAD_GRAYSCALE))
+
+    shortlists = json.loads(Path(shortlists_file).read_text())
+    paths = sorted({path for shortlist in shortlists.values() for path in shortlist})
+    with ThreadPool() as pool:  # OpenCV releases the GIL.
+        found = pool.map(read, paths)
+        stored = {path: found[number] for number, path in enumerate(paths)}
+        start = time.perf_counter()
+        for number, query in enumerate(pool.map(read, shortlists)):
+            shortlist = list(shortlists.values())[number]
+            pool.map(partial(_inliers, query), [stored[path] for path in shortlist])
+    print(1000 * (time.perf_counter() - start) / len(shortlists))
+
+
 if __name__ == "__main__":
-    commands: dict[str, Any] = {"surf": surf, "index": index}
+    commands: dict[str, Any] = {"surf": surf, "index": index, "verify": verify}
     commands[sys.argv[1]](*sys.argv[2:])

@@ -4,7 +4,7 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -53,11 +53,15 @@ class Run:
     output: str
 
 
-def run(command: Command) -> Run:
+def run(
+    command: Command, folder: Path | None = None, environment: Mapping[str, str] | None = None
+) -> Run:
     """Run a program to its end, and measure it."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start, peak_mb = time.perf_counter(), None
-        with subprocess.Popen(command, stdout=output, stderr=errors) as process:
+        with subprocess.Popen(
+            command, stdout=output, stderr=errors, cwd=folder, env=environment
+        ) as process:
             if hasattr(os, "wait4"):
                 _, process.returncode, usage = os.wait4(process.pid, 0)
                 peak_mb = usage.ru_maxrss / (1e6 if os.uname().sysname == "Darwin" else 1e6 / 1024)

@@ -37,7 +37,10 @@ def bench(
         ),
     ] = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="Every method and net. This can take many hours.")
+        bool,
+        typer.Option(
+            "--all", help="Every method and net, which can take hours; for speed, every command."
+        ),
     ] = False,
     data: Annotated[
         Path | None, typer.Option(metavar="PATH", help="The signs; for speed, the photos to time.")
@@ -75,11 +78,17 @@ def bench(
     """Score classical and neural methods on the same splits, or time geo beside its peers."""
     peers: dict[str, Any] = {"surf_python": surf_python, "torch_python": torch_python}
     if task == "speed":
-        refuse_options("the other tasks", queries=queries, method=method, regions=regions)
-        refuse_options("the other tasks", report=report)
+        refuse_options("the other tasks", method=method, regions=regions, report=report)
         with progress_bars() as progress:
             timed = api.bench_speed(
-                data, photos=photos, out=out, workspace=workspace, progress=progress, **peers
+                data,
+                queries=queries,
+                everything=everything,
+                photos=photos,
+                out=out,
+                workspace=workspace,
+                progress=progress,
+                **peers,
             )
         _print_speed(timed, as_json)
         return
@@ -147,3 +156,14 @@ def _print_speed(result: "SpeedResult", as_json: bool) -> None:
         for row in result.speed
     ]
     print_table(("Step", "geo ms", "Peer", "Peer ms", "Speed-up", "Check"), rows)
+    if result.commands:
+        say("\nIn a synthetic demo, unless it says otherwise:\n")
+        times = [
+            (
+                row.command,
+                *(f"{ms / 1000:,.2f}" for ms in (row.first_ms, row.second_ms, row.call_ms)),
+                f"{row.peak_mb:,.0f}" if row.peak_mb else "",
+            )
+            for row in result.commands
+        ]
+        print_table(("Command", "First s", "Second s", "From Python s", "Peak MB"), times)

@@ -15,6 +15,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from geo.cnn.converter import run_converter
 from geo.imagery.errors import GeoError
 
 Precision = Literal["float32", "float16", "int8"]
@@ -29,6 +30,23 @@ def export_lite(model: Any, path: Path, precision: Precision = "float32") -> Non
 
     Dimensions that the model leaves open, the batch among them, stay open in the file.
     """
+    import keras
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as scratch:
+        draft = Path(scratch) / "model.tflite"
+        if keras.backend.backend() == "tensorflow":
+            _convert(model, draft, precision)
+        else:
+            model.save(draft.with_suffix(".keras"))
+            run_converter(__name__, (draft, precision), f"export {path}")
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.replace(path)
+
+
+def _convert(model: Any, path: Path, precision: str) -> None:
+    """Keras can do this only on TensorFlow."""
     import tensorflow as tf
 
     options: dict[str, Any] = {"target_spec": {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]}}
@@ -36,14 +54,17 @@ def export_lite(model: Any, path: Path, precision: Precision = "float32") -> Non
         options["optimizations"] = [tf.lite.Optimize.DEFAULT]
     if precision == "float16":
         options["target_spec"]["supported_types"] = [tf.float16]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as scratch:
-        draft = Path(scratch) / "model.tflite"
-        with native_log_hidden(), contextlib.redirect_stdout(io.StringIO()):
-            model.export(draft, format="litert", verbose=False, **options)
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(path)
+    with native_log_hidden(), contextlib.redirect_stdout(io.StringIO()):
+        model.export(path, format="litert", verbose=False, **options)
+
+
+def load_net(path: Path) -> Any:
+    """A Keras model that was saved by `geo`."""
+    import keras
+
+    import geo.cnn.dropout  # noqa: F401  # A saved net may name this layer.
+
+    return keras.saving.load_model(path)
 
 
 class LiteModel:
@@ -112,3 +133,7 @@ def native_log_hidden() -> Iterator[None]:
             sys.stderr.flush()
             os.dup2(console, 2)
             os.close(console)
+
+
+if __name__ == "__main__":
+    _convert(load_net(Path(sys.argv[1]).with_suffix(".keras")), Path(sys.argv[1]), sys.argv[2])

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from geo.cnn.lite import load_net
 from geo.cnn.training_batches import Samples, feed, loading
 from geo.cnn.training_device import Device, layers_in
 from geo.imagery.errors import GeoError
@@ -74,10 +75,8 @@ def train(
     """
     import keras
 
-    import geo.cnn.dropout  # noqa: F401  # A saved net may name this layer.
-
     if (folder / "net.keras").exists():
-        return keras.saving.load_model(folder / "net.keras"), read_history(folder)
+        return load_net(folder / "net.keras"), read_history(folder)
     folder.mkdir(parents=True, exist_ok=True)
     steps = max(training.per_epoch // schedule.batch_size, schedule.min_steps)
     keras.utils.set_random_seed(schedule.seed)

@@ -5,7 +5,6 @@ The converter runs in a child process, which takes TensorFlow and its memory awa
 
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -15,6 +14,7 @@ from geo.cnn.backbones.families import recognise
 from geo.cnn.backbones.net import Net
 from geo.cnn.backbones.weights import Weights
 from geo.cnn.cache import cache_folder
+from geo.cnn.converter import run_converter
 from geo.cnn.lite import LiteModel, Precision, export_lite
 from geo.imagery.errors import GeoError
 from geo.imagery.progress import Progress
@@ -22,12 +22,6 @@ from geo.imagery.progress import Progress
 _FORMAT = 2  # Raise this when a net's graph changes, so that old exports are not used.
 _MEMORY_BYTES = 1_000_000_000
 _SCRATCH_BYTES = 60_000_000  # What one interpreter needs beside its copy of the weights.
-_CHILD_ENVIRONMENT = {
-    "KERAS_BACKEND": "tensorflow",
-    "CUDA_VISIBLE_DEVICES": "-1",
-    # The converter copies the weights many times. This makes glibc return each copy when freed.
-    "MALLOC_MMAP_THRESHOLD_": "262144",
-}
 
 
 def open_export(net: Net, precision: Precision, threads: int, progress: Progress) -> LiteModel:
@@ -41,7 +35,8 @@ def open_export(net: Net, precision: Precision, threads: int, progress: Progress
             path.unlink(missing_ok=True)
     stage = f"Preparing {net.family} for this machine (once)"
     progress(stage, 0, 1)
-    _run_child(net, precision, path)
+    arguments = (net.weights.path, net.depth, precision, path)
+    run_converter(__name__, arguments, f"prepare {net.weights.path} in {path.parent}")
     progress(stage, 1, 1)
     return _open(path, threads)
 
@@ -50,24 +45,6 @@ def _open(path: Path, threads: int) -> LiteModel:
     # On a machine with more cores than memory allows copies, each copy takes several.
     copies = max(1, _MEMORY_BYTES // (path.stat().st_size + _SCRATCH_BYTES))
     return LiteModel(path, max(threads, (os.cpu_count() or 1) // copies), copies)
-
-
-def _run_child(net: Net, precision: Precision, path: Path) -> None:
-    arguments = [str(net.weights.path), str(net.depth), precision, str(path)]
-    child = subprocess.run(
-        [sys.executable, "-P", "-m", __name__, *arguments],
-        env=os.environ | _CHILD_ENVIRONMENT,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        errors="replace",
-        check=False,
-    )
-    if child.returncode:
-        reason = child.stderr.strip().rpartition("\n")[2]
-        if child.returncode < 0:
-            reason = "the converter was killed, perhaps for lack of memory"
-        raise GeoError(f"Could not prepare {net.weights.path} in {path.parent}: {reason}")
 
 
 def _export(weights: Path, depth: int, precision: Precision, path: Path) -> None:

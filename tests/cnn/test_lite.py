@@ -34,6 +34,16 @@ def exported(net, tmp_path_factory):
     return path
 
 
+def test_another_backend_exports_through_a_child(net, tmp_path, monkeypatch):
+    import keras
+
+    monkeypatch.setattr(keras.backend, "backend", lambda: "jax")
+    monkeypatch.setattr(net, "export", None)
+    export_lite(net, tmp_path / "net.tflite")
+    assert LiteModel(tmp_path / "net.tflite")(IMAGES) == pytest.approx(net(IMAGES), abs=1e-5)
+    assert [file.name for file in tmp_path.iterdir()] == ["net.tflite"]
+
+
 @pytest.mark.parametrize(
     ("precision", "bytes_per_weight", "tolerance"),
     [("float32", 4, 1e-5), ("float16", 2, 2e-3), ("int8", 1, 5e-2)],
