@@ -146,13 +146,14 @@ def _summary(found: "Found", skipped: "Sequence[Skipped]", verb: str) -> str:
 
 
 def _hybrid_offer(views: int) -> str:
-    """The figures are those of docs/results.md."""
+    """The figures are those of docs/results.md. A CPU without VNNI takes three times as long."""
     from geo.retrieval.threads import core_count
 
     minutes = max(1, round(views * 0.22 / core_count() / 60))
     return (
         "`geo index --method hybrid` finds more places (70% against 60% on London photos) for a "
-        f"350 MB download, about {minutes:,} min and {max(1, views * 53 // 1000):,} MB of disk."
+        f"350 MB download, {minutes:,} to {3 * minutes:,} min and "
+        f"{max(1, views * 53 // 1000):,} MB of disk."
     )
 
 

@@ -74,7 +74,7 @@ def demo(
     places: Annotated[int, typer.Option(help="How many places, up to 20,000.")] = 200,
     seed: Annotated[int, typer.Option(help="Another seed gives another world.")] = 0,
     workspace: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The workspace folder. Default: DIR/.geo")
+        Path | None, typer.Option(metavar="DIR", help="The workspace. Default: .geo in the demo.")
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

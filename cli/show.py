@@ -121,7 +121,9 @@ def augmentation(
 
 @app.command()
 def predictions(
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...")],
+    images: Annotated[
+        list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Pictures of signs.")
+    ],
     model: _Model = None,
     out: _Out = Path("geo-predictions.html"),
     workspace: WorkspaceOption = None,
@@ -148,7 +150,7 @@ def net(
 @app.command()
 def activations(
     task: _Task,
-    photo: Annotated[Path, typer.Argument(metavar="PHOTO")],
+    photo: Annotated[Path, typer.Argument(metavar="PHOTO", help="A view, or a sign.")],
     model: _Model = None,
     out: _Out = Path("geo-activations.html"),
     workspace: WorkspaceOption = None,

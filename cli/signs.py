@@ -34,7 +34,9 @@ def print_training(trained: "SignTraining", as_json: bool) -> None:
 
 
 def predict_signs(
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...")],
+    images: Annotated[
+        list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Pictures of signs.")
+    ],
     model: Annotated[
         str | None,
         typer.Option(
@@ -59,7 +61,7 @@ def predict_signs(
 
 
 def download_gtsrb(
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the archives go.")],
     mirror: Annotated[
         str | None, typer.Option(metavar="URL", help="Another address with the same archives.")
     ] = None,
