@@ -34,6 +34,8 @@ CHECKPOINT_SHARE = 0.05
 """A large catalogue takes longer to save, so it is saved less often than that."""
 
 _BATCH_PHOTOS = 32
+_MAX_LOOSE_SEGMENTS = 256
+"""A long run merges as it goes, since each segment holds files open."""
 
 
 class Builder:
@@ -222,6 +224,9 @@ class Builder:
                 writer, self._features[name], self._targets[name], parts
             )
         writer.commit()
+        for stored in self._targets.values():
+            if len(stored.segments) > _MAX_LOOSE_SEGMENTS:
+                compact(writer, stored)
         for item in (job.item for job in jobs):
             if item.failure:
                 self.skipped[item.photo.path] = Skipped(item.photo.path, item.failure)
