@@ -1,5 +1,6 @@
 """The location task: how often a search finds the place, and how that holds up under changes."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -19,6 +20,8 @@ from geo.retrieval.changes import SPOILINGS, UNCHANGED, Spoiling
 from geo.retrieval.confidence import LOCATED_CONFIDENCE
 from geo.retrieval.references import Rankings
 from geo.retrieval.searcher import STEADY_TOP
+
+_CHANGED_VIEWS = 100
 
 NO_ANSWER = 1e9
 """The error of a query that got no answer, or one that cannot be compared with its position."""
@@ -132,7 +135,11 @@ class LocationBench:
             protocol, points_m = "self", self._survey.points_m[first.training]
             queries = [self._survey.places[row] for row in first.training.tolist()]
         order = np.random.default_rng(self._settings.seed).permutation(len(queries))
-        rows = np.sort(order[: self._settings.robustness])
+        count = self._settings.robustness
+        if count is None:
+            snapshot = self._survey.snapshot
+            count = math.ceil(_CHANGED_VIEWS * snapshot.count("places") / snapshot.view_count)
+        rows = np.sort(order[:count])
         return _Sample(protocol, first.split, [queries[row] for row in rows], points_m[rows])
 
     def _spoilings(self) -> list[Spoiling]:

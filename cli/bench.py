@@ -55,8 +55,11 @@ def bench(
     radius: Annotated[float, typer.Option(metavar="METRES", help="How near a hit is.")] = 25,
     frames: Annotated[int, typer.Option(help="The same, on a walk without GPS.")] = 2,
     robustness: Annotated[
-        int, typer.Option(metavar="N", help="Queries to shift, zoom, darken and so on.")
-    ] = 100,
+        int | None,
+        typer.Option(
+            metavar="N", help="Queries to shift, zoom, darken and so on. Default: 100 views."
+        ),
+    ] = None,
     epochs: Annotated[int | None, typer.Option(help="Shorten the nets' training.")] = None,
     seed: Annotated[int, typer.Option(help="Of the nets and the bootstrap.")] = 0,
     out: Annotated[
