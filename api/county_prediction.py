@@ -158,7 +158,7 @@ class _Voter:
         views: int,
         progress: Progress,
         memo: Memo,
-    ) -> "_Voter | None":
+    ) -> _Voter | None:
         if not (blend := net.manifest.blend):
             return None
         try:

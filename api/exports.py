@@ -18,7 +18,7 @@ _COLLECTION = {"type": "FeatureCollection", "name": "geo search"}
 
 def checked_exports(
     geojson: PathLike | None, csv: PathLike | None
-) -> dict[Path, Callable[["SearchResult", Path], None]]:
+) -> dict[Path, Callable[[SearchResult, Path], None]]:
     """The files that were asked for, each with its writer. Only an earlier export is replaced."""
     writers: dict[Path, Callable[[SearchResult, Path], None]] = {}
     for given, suffixes, opening, write in (
@@ -33,7 +33,7 @@ def checked_exports(
     return writers
 
 
-def _write_geojson(found: "SearchResult", path: Path) -> None:
+def _write_geojson(found: SearchResult, path: Path) -> None:
     """A feature for each match. One that is not on the globe has no geometry."""
     features = [
         {
@@ -49,13 +49,13 @@ def _write_geojson(found: "SearchResult", path: Path) -> None:
     path.write_text(text + "\n")
 
 
-def _write_csv(found: "SearchResult", path: Path) -> None:
+def _write_csv(found: SearchResult, path: Path) -> None:
     from geo.report.tables import write_csv
 
     write_csv(path, _records(found))
 
 
-def _records(found: "SearchResult") -> list[dict[str, Any]]:
+def _records(found: SearchResult) -> list[dict[str, Any]]:
     """Only a query's first match is `located` or has a `confidence`."""
     return [
         {

@@ -111,7 +111,7 @@ def show_search(
     each: bool = False,
     workspace: PathLike | None = None,
     progress: Progress = silent,
-) -> "Page":
+) -> Page:
     """Search, and return the report. It shows itself in a notebook."""
     return _page(_run(query, method, top, each, workspace, progress, paired=True), each, progress)
 
@@ -189,7 +189,7 @@ def _run(
     return _Run(found, snapshot, ranked)
 
 
-def _page(run: _Run, each: bool, progress: Progress) -> "Page":
+def _page(run: _Run, each: bool, progress: Progress) -> Page:
     from geo.report.pairing import PairedRanking
     from geo.report.search import Candidate, Finding, search_page
 

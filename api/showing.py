@@ -1,7 +1,5 @@
 """Pages of results, places and features. Each shows itself in a notebook, and `save` writes it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace

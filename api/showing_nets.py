@@ -163,7 +163,7 @@ class _Signs:
         net = sign_model.SignModel(self.folder, manifest)
         return Exam(
             "test signs" if test else "validation signs",
-            list(map(class_label, manifest.class_ids, manifest.class_names)),
+            list(map(class_label, manifest.class_ids, manifest.class_names, strict=True)),
             np.concatenate([net(batch).probabilities for batch in batches(signs)]),
             np.searchsorted(manifest.class_ids, [sign.class_id for sign in signs]),
             lambda number: sign_picture(signs[number].image),

@@ -1,7 +1,5 @@
 """Traffic signs: fetch GTSRB, train a net, score it, and name the sign in a photo."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -181,7 +179,7 @@ def predict_signs(
     net = load_sign_model(model, workspace)
     results: list[SignPrediction] = []
     batches = [paths[i : i + BATCH] for i in range(0, len(paths), BATCH)]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(min(os.process_cpu_count() or 1, 8)) as pool:
         for done, part in enumerate(pool.map(lambda b: _predict(net, b, top), batches), 1):
             results += part.results
             skipped += part.skipped

@@ -88,7 +88,7 @@ def compare_surf(
                 for n in range(len(pictures))
             ]
         ours = [extract(picture) for picture in pictures]
-        again = np.concatenate(list(map(_found_again, theirs[: len(greys)], ours)))
+        again = np.concatenate(list(map(_found_again, theirs, ours[: len(greys)], strict=False)))
         correct = {kind: np.zeros(2) for kind in _CHANGES}
         for number, (kind, source, _, warp) in enumerate(changed, len(greys)):
             correct[kind] += [_correct_matches(f[source], f[number], warp) for f in (ours, theirs)]

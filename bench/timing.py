@@ -7,11 +7,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from geo.imagery.errors import GeoError
 
-Item = TypeVar("Item")
 Command = Sequence[str | Path]
 
 
@@ -33,7 +31,9 @@ def compare(
     return Comparison(step, geo_ms, peer, peer_ms, peer_ms and peer_ms / geo_ms, check)
 
 
-def time_calls(function: Callable[[Item], object], items: Sequence[Item], rounds: int = 5) -> float:
+def time_calls[Item](
+    function: Callable[[Item], object], items: Sequence[Item], rounds: int = 5
+) -> float:
     """Milliseconds per call: the mean over the items of each one's fastest round."""
     best = [float("inf")] * len(items)
     for _ in range(rounds):

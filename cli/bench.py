@@ -118,7 +118,7 @@ def bench(
         save_report(api.show_bench(result), report)
 
 
-def _print_scores(result: "BenchResult", as_json: bool) -> None:
+def _print_scores(result: BenchResult, as_json: bool) -> None:
     from geo.report.tables import bench_json, bench_tables, remarks
 
     if as_json:
@@ -140,7 +140,7 @@ def _wrapped(text: str) -> str:
     return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False)
 
 
-def _print_speed(result: "SpeedResult", as_json: bool) -> None:
+def _print_speed(result: SpeedResult, as_json: bool) -> None:
     for reason in result.skipped:
         note(f"Left out: {reason}")
     if as_json:

@@ -66,7 +66,7 @@ def predict_county(
         _print_predictions(found, query.resolve() if each else None, top or (1 if each else _SHOWN))
 
 
-def _print_predictions(found: "CountyPredictions", root: Path | None, top: int) -> None:
+def _print_predictions(found: CountyPredictions, root: Path | None, top: int) -> None:
     names = {region.id: region.name for region in found.regions}
     rows = [
         (
@@ -84,7 +84,7 @@ def _print_predictions(found: "CountyPredictions", root: Path | None, top: int) 
     say(f"\nFrom {found.model}{vote}{', trained on synthetic places' if found.synthetic else ''}.")
 
 
-def print_training(trained: "CountyTraining", as_json: bool) -> None:
+def print_training(trained: CountyTraining, as_json: bool) -> None:
     if as_json:
         print_json(asdict(trained))
         return

@@ -50,7 +50,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
     widths = [max(map(len, column)) for column in columns]
     for line in zip(*columns, strict=True):
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+        print("  ".join(map(str.ljust, line, widths, strict=True)).rstrip())
 
 
 @contextmanager

@@ -135,7 +135,7 @@ def _preview(
         say("This was a dry run: nothing was written.")
 
 
-def _summary(found: "Found", skipped: "Sequence[Skipped]", verb: str) -> str:
+def _summary(found: Found, skipped: Sequence[Skipped], verb: str) -> str:
     from geo.imagery.photo import tally_reasons
 
     origins = ", ".join(f"{origin} ({number:,})" for origin, number in found.positions.items())
@@ -198,7 +198,7 @@ def info(workspace: WorkspaceOption = None, as_json: JsonFlag = False) -> None:
         say(f"\nTrained models: {', '.join(result.models)}")
 
 
-def describe(held: "Info") -> str:
+def describe(held: Info) -> str:
     """Two lines on a workspace's contents and methods."""
     places = count(held.places, "synthetic place" if held.synthetic else "place")
     sift = any(feature.settings.get("kind") == "sift" for feature in held.features)
@@ -210,7 +210,7 @@ def describe(held: "Info") -> str:
 
 
 def report_problems(
-    skipped: "Sequence[Skipped]", notes: Sequence[str], verb: str = "Skipped"
+    skipped: Sequence[Skipped], notes: Sequence[str], verb: str = "Skipped"
 ) -> None:
     """Name each skipped file once, giving a reason that many share only once."""
     by_reason: dict[str, list[Path]] = {}

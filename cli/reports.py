@@ -36,5 +36,5 @@ class ShowGroup(TyperGroup):
         return super().parse_args(ctx, args)
 
 
-def save_report(page: "Page", path: Path) -> None:
+def save_report(page: Page, path: Path) -> None:
     note(f"Wrote {page.save(path)}")

@@ -101,7 +101,7 @@ def demo(
     say("Then, in another folder, on your own geotagged photos:\n  geo index FOLDER")
 
 
-def _print_answer(found: "SearchResult") -> None:
+def _print_answer(found: SearchResult) -> None:
     (result,) = found.results
     best = result.matches[0]
     say(f"{words.verdict_text(result.located, best.place)}: {_position(best)}")
@@ -116,7 +116,7 @@ def _print_answer(found: "SearchResult") -> None:
     print_table(("Rank", "Place", "Position", "Score", "Error"), rows)
 
 
-def _print_overview(found: "SearchResult", root: Path) -> None:
+def _print_overview(found: SearchResult, root: Path) -> None:
     rows = []
     for result in found.results:
         best, name = result.matches[0], query_name(result.query, root)
@@ -142,14 +142,14 @@ def query_name(photos: list[Path], root: Path) -> str:
     return str(path.relative_to(root) if root in path.parents else path)
 
 
-def _basis(found: "SearchResult") -> str:
+def _basis(found: SearchResult) -> str:
     return words.basis_text(found.method, found.local_feature, found.synthetic)
 
 
-def _position(match: "Match") -> str:
+def _position(match: Match) -> str:
     at = Position(match.lat, match.lon, match.east_m, match.north_m, match.frame)
     return words.position_text(at)
 
 
-def _error(match: "Match") -> str:
+def _error(match: Match) -> str:
     return words.error_text(match.error_m, match.error_frames)

@@ -187,7 +187,7 @@ def training(
     )
 
 
-def _write(make: Callable[[Progress], "Page"], out: Path, as_json: bool) -> None:
+def _write(make: Callable[[Progress], Page], out: Path, as_json: bool) -> None:
     with progress_bars() as progress:
         path = make(progress).save(out)
     if as_json:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from geo.cnn.signs.scoring import Score
 
 
-def print_training(trained: "SignTraining", as_json: bool) -> None:
+def print_training(trained: SignTraining, as_json: bool) -> None:
     if as_json:
         print_json(
             {
@@ -77,7 +77,7 @@ def download_gtsrb(
         note(f"Train on them with: geo train-cnn signs --data {folder}")
 
 
-def _print_scores(trained: "SignTraining") -> None:
+def _print_scores(trained: SignTraining) -> None:
     say(f"Validation accuracy: {trained.validation.accuracy}")
     for seed, score in trained.member_tests.items():
         say(f"Test accuracy of seed {seed} alone: {score.accuracy}")
@@ -93,11 +93,11 @@ def _print_scores(trained: "SignTraining") -> None:
     say(f"Use it with: geo predict signs PHOTO --model {trained.name}")
 
 
-def _share_json(share: "Share") -> dict[str, object]:
+def _share_json(share: Share) -> dict[str, object]:
     return {"value": share.value, "interval": share.interval, "images": share.total}
 
 
-def _score_json(score: "Score") -> dict[str, object]:
+def _score_json(score: Score) -> dict[str, object]:
     return {
         "accuracy": _share_json(score.accuracy),
         "recalls": {class_id: recall.value for class_id, recall in score.recalls.items()},
@@ -107,12 +107,12 @@ def _score_json(score: "Score") -> dict[str, object]:
     }
 
 
-def _prediction_json(result: "SignPrediction") -> dict[str, object]:
+def _prediction_json(result: SignPrediction) -> dict[str, object]:
     top = [{"class": g.class_id, "name": g.name, "probability": g.probability} for g in result.top]
     return {"image": result.image, "known": result.known, "top": top}
 
 
-def _prediction_rows(result: "SignPrediction") -> list[tuple[str, ...]]:
+def _prediction_rows(result: SignPrediction) -> list[tuple[str, ...]]:
     first = str(result.image), "yes" if result.known else "no"
     return [
         (

@@ -24,7 +24,7 @@ def recall(key: str) -> str | None:
     """The note kept under `key`, if there is a whole one."""
     try:
         text = _note_path(key).read_text("utf-8")
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         return None
     return text[:-1] if text.endswith("\n") else None
 

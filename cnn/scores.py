@@ -21,7 +21,7 @@ class Share:
     total: int
 
     @classmethod
-    def of(cls, hits: NDArray[np.bool_]) -> "Share":
+    def of(cls, hits: NDArray[np.bool_]) -> Share:
         return cls(int(hits.sum()), len(hits))
 
     @property

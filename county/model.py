@@ -75,7 +75,7 @@ def read_manifest(folder: Path) -> Manifest:
             raise GeoError(f"A newer geo made {folder}. Upgrade.")
         blend = fields["blend"] and Blend(**fields["blend"])
         return Manifest(**fields | {"tuning": Tuning(**fields["tuning"]), "blend": blend})
-    except (ValueError, TypeError, KeyError, AttributeError):
+    except ValueError, TypeError, KeyError, AttributeError:
         raise GeoError(f"{folder / MANIFEST} is damaged. Run its training command again.") from None
 
 

@@ -76,7 +76,8 @@ class Vlad:
         residuals = (weighted @ descriptors - mass * self.words)[:, None] @ self.word_axes
         # A word counts by its mean weight, and barely by how often it repeats.
         counts = np.maximum(members.sum(axis=1, keepdims=True), 1)
-        return unit_rows((unit_rows(residuals[:, 0]) * mass / counts**0.75).ravel())
+        scaled = unit_rows(residuals[:, 0]) * mass / counts**0.75
+        return unit_rows(np.asarray(scaled, np.float32).ravel())
 
 
 def fit_vlad(sample: Floats, words: int, size: int) -> Vlad:
@@ -95,7 +96,7 @@ def _memberships(descriptors: Floats, words: Floats) -> Floats:
 def gem(patches: Floats, power: float = 3.0) -> Floats:
     """Generalised-mean pooling (Radenović et al. 2018) of (..., d) activations to a unit vector."""
     rows = np.maximum(patches.reshape(-1, patches.shape[-1]), 0)
-    return unit_rows((rows**power).mean(axis=0) ** (1 / power))
+    return unit_rows(np.asarray((rows**power).mean(axis=0) ** (1 / power), np.float32))
 
 
 @dataclass(frozen=True)

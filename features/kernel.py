@@ -1,14 +1,12 @@
 """The one way in which `geo` compiles a Numba kernel."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import cast
 
 import numba
 
-Function = TypeVar("Function", bound=Callable[..., object])
 
-
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., object]](function: Function) -> Function:
     """Compile on first use and cache on disk. Kernels release the GIL, so threads scale.
 
     Floating-point sums may be reordered, which is what lets loops use vector instructions.

@@ -62,7 +62,7 @@ def from_utm(east_m: float, north_m: float, zone: str) -> Position | None:
 
 
 @cache
-def _projection(zone: int, south: bool) -> "Proj":
+def _projection(zone: int, south: bool) -> Proj:
     from pyproj import Proj
 
     return Proj(f"EPSG:{(32700 if south else 32600) + zone}")

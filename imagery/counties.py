@@ -39,7 +39,7 @@ def read_counties() -> tuple[County, ...]:
         broken = ~shapely.is_valid(outlines)  # Simplifying has collapsed some small rings.
         outlines[broken] = repaired(outlines[broken])
         ids, names, states = (data[key].tolist() for key in ("ids", "names", "states"))
-        return tuple(map(County, ids, names, outlines, states))
+        return tuple(map(County, ids, names, outlines, states, strict=True))
 
 
 def counties_at(positions: Sequence[Position]) -> list[County | None]:

@@ -31,7 +31,7 @@ class Row:
 
     line: int
     cells: dict[str, str]
-    table: "Table" = field(repr=False, compare=False)
+    table: Table = field(repr=False, compare=False)
 
     def text(self, column: str) -> str:
         """The cell as written; empty if the table lacks the column."""

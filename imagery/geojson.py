@@ -87,6 +87,6 @@ def _projection(path: Path, crs: Any) -> _ToDegrees | None:
 
             try:
                 return Transformer.from_crs(name, "OGC:CRS84", always_xy=True).transform
-            except (ProjError, UnicodeError):
+            except ProjError, UnicodeError:
                 pass
     raise GeoError(f"{path}: its coordinate system is unknown; export it in WGS 84")

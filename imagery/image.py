@@ -94,7 +94,7 @@ def _explained() -> Iterator[None]:
     """Turn whatever a decoder raises on a bad file into a reason."""
     try:
         yield
-    except (PhotoError, MemoryError):
+    except PhotoError, MemoryError:
         raise
     except Image.DecompressionBombError:
         raise PhotoError(_TOO_LARGE) from None

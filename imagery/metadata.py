@@ -102,7 +102,7 @@ def _clock(image: Image.Image) -> tuple[float | None, float | None]:
 def _number(value: object) -> float | None:
     try:
         number = float(value) if isinstance(value, Real | str) else math.nan
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         return None
     return number if math.isfinite(number) else None
 

@@ -71,7 +71,7 @@ def write_world(
         stale = _earlier_files(world)
         for target in (world.revisits, *dict.fromkeys(target for _, target, _ in jobs)):
             target.mkdir(parents=True, exist_ok=True)
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        with ThreadPoolExecutor(min(os.process_cpu_count() or 1, 8)) as pool:
             for start in range(0, len(jobs), _BATCH):  # In batches, so that Ctrl-C acts at once.
                 batch = jobs[start : start + _BATCH]
                 for paths in pool.map(lambda job: _visit(*job), batch):

@@ -71,7 +71,7 @@ def _parse_free(text: str, day_first: bool) -> float | None:
         with warnings.catch_warnings(action="ignore"):  # Of zone names, which name no offset.
             moment = parser.parse(text[:100], default=datetime(1970, 1, 1), dayfirst=day_first)
             return _seconds(moment)
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return None
 
 

@@ -97,7 +97,7 @@ class Page:
     summary: Sequence[str]
     sections: Sequence[Section]
     synthetic: bool = False
-    details: Sequence["Page"] = ()
+    details: Sequence[Page] = ()
 
     @property
     def charts(self) -> list[Chart]:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _DATA = Path(__file__).with_name("data")
 
 
-def render(page: "Page") -> str:
+def render(page: Page) -> str:
     charts = [chart for part in (page, *page.details) for chart in part.charts]
     backdrops = {id(chart.backdrop): chart.backdrop for chart in charts}
     numbers = {key: number for number, key in enumerate(backdrops)}

@@ -57,7 +57,7 @@ class _Sizes:
     runners_up: int
 
     @classmethod
-    def for_queries(cls, count: int) -> "_Sizes":
+    def for_queries(cls, count: int) -> _Sizes:
         if count <= 25:
             return cls(720, 400, 260)
         return cls(480, 240, 160) if count <= 200 else cls(240, 0, 0)

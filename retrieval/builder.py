@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import takewhile
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -25,8 +24,6 @@ from geo.retrieval.threads import core_count, map_on_cores
 from geo.workspace.bundles import Bundle
 from geo.workspace.catalogue import StoredFeature, best_of_each
 from geo.workspace.writer import Writer, file_stamp
-
-_Item = TypeVar("_Item")
 
 REFIT_GROWTH = 3
 CHECKPOINT_S = 5.0
@@ -182,7 +179,7 @@ class Builder:
         return feature.prepare(views=self._workload, progress=self._progress, memo=self._memo)
 
     @staticmethod
-    def _batches(items: Sequence[_Item], most: int) -> Iterator[Sequence[_Item]]:
+    def _batches[Item](items: Sequence[Item], most: int) -> Iterator[Sequence[Item]]:
         size = max(1, min(most, len(items) // (4 * core_count())))
         return (items[start : start + size] for start in range(0, len(items), size))
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,15 +19,13 @@ if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
 ViewIds = NDArray[np.int64]
-Raw = TypeVar("Raw")
-Fitted = TypeVar("Fitted", bound="DataclassInstance")
 
 GROWTH = "growth"
 """The key of what `Feature.fit_growth` gave, in the vocabulary of a feature that has grown."""
 
 
 @dataclass(frozen=True)
-class Sample(Generic[Raw]):
+class Sample[Raw]:
     """Some views' raw features and (n, 3) positions, drawn from a set of about `total_views`."""
 
     raws: Sequence[Raw]
@@ -55,7 +53,7 @@ class Evidence(ABC):
         raise TypeError(f"{type(self).__name__} holds no local features")
 
 
-class Store(ABC, Generic[Raw]):
+class Store[Raw](ABC):
     """One feature's stored vectors, opened for search. Safe to share between threads."""
 
     @abstractmethod
@@ -67,7 +65,7 @@ class Store(ABC, Generic[Raw]):
 
 
 @dataclass(frozen=True)
-class Feature(ABC, Generic[Raw]):
+class Feature[Raw](ABC):
     """A frozen dataclass of settings that turns views into segments, and segments into a store.
 
     Fields must be plain JSON values. Two features that compare equal make the same vectors.
@@ -123,6 +121,6 @@ def is_grown(vocabulary: Bundle) -> bool:
     return GROWTH in vocabulary
 
 
-def from_bundle(kind: type[Fitted], vocabulary: Bundle) -> Fitted:
+def from_bundle[Fitted: DataclassInstance](kind: type[Fitted], vocabulary: Bundle) -> Fitted:
     """The fitted dataclass whose arrays `vars` put into a vocabulary."""
     return kind(*(vocabulary[field.name] for field in fields(kind)))

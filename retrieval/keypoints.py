@@ -102,7 +102,7 @@ class Keypoints(Feature[Points]):
         views = np.concatenate([segment["views"] for segment in segments])
         return {"views": views, **cut_into_leaves(joined(segments), vocabulary[GROWTH])}
 
-    def open(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> "KeypointStore":
+    def open(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> KeypointStore:
         return KeypointStore(vocabulary, segments)
 
 
@@ -130,7 +130,7 @@ class KeypointStore(Store[Points]):
         for index in self._indexes:
             index.nprobe = _PROBED_WORDS
 
-    def look_up(self, raw: Points, exact: bool = False) -> "KeypointEvidence":
+    def look_up(self, raw: Points, exact: bool = False) -> KeypointEvidence:
         distances, ids = self._neighbours(self._whitening(raw.descriptors), exact)
         margins = (np.minimum(distances[:, -1:], _MAX_DISTANCE) - distances) * raw.weights[:, None]
         points, ranks = np.nonzero((margins > 0) & (ids >= 0))

@@ -12,7 +12,7 @@ from geo.features.aggregation import Damping, fit_damping, gem
 from geo.features.arrays import Bytes, Floats
 from geo.imagery.errors import GeoError
 from geo.imagery.progress import Progress, silent
-from geo.retrieval.feature import Raw, Sample, from_bundle
+from geo.retrieval.feature import Sample, from_bundle
 from geo.retrieval.memo import Memo
 from geo.retrieval.threads import core_count
 from geo.retrieval.vectors import VectorFeature
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Learned(VectorFeature[Raw]):
+class Learned[Raw](VectorFeature[Raw]):
     """`weights` is a Hugging Face name or a folder. `prepare` fills in what is left as None.
 
     The `fingerprint` is what identifies the weights, wherever they lie.

@@ -71,7 +71,7 @@ class Dinov2(Learned[Grid]):
         segment = self.segment(_aggregate(vocabulary, whitened), views)
         return {**segment, "patches": codes, "grids": shapes}
 
-    def open(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> "PatchStore":
+    def open(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> PatchStore:
         return PatchStore(self, vocabulary, segments)
 
 
@@ -86,7 +86,7 @@ def _aggregate(vocabulary: Bundle, views: Sequence[Floats]) -> Floats:
 
 
 class PatchStore(VectorStore[Grid]):
-    def look_up(self, raw: Grid, exact: bool = False) -> "PatchEvidence":
+    def look_up(self, raw: Grid, exact: bool = False) -> PatchEvidence:
         patches = _whitened(raw, from_bundle(Whitening, self.vocabulary))
         vector = _aggregate(self.vocabulary, [patches])[0]
         return PatchEvidence(self, vector, exact, patches, raw.shape[1])

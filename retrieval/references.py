@@ -40,7 +40,7 @@ class Rankings:
     rows: NDArray[np.intp]
     confidence: Floats
 
-    def __getitem__(self, chosen: NDArray[np.intp] | slice) -> "Rankings":
+    def __getitem__(self, chosen: NDArray[np.intp] | slice) -> Rankings:
         return Rankings(self.rows[chosen], self.confidence[chosen])
 
 

@@ -17,7 +17,7 @@ def restore(stored: StoredFeature) -> AnyFeature:
     """The feature that made these vectors."""
     try:
         return FEATURES[stored.name](**stored.settings)
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise GeoError(
             f"A newer geo made the workspace's {stored.name} vectors. Upgrade."
         ) from None

@@ -73,7 +73,7 @@ class Searcher:
         self._places = np.searchsorted(outline.places, outline.view_places)
         self._widest_place = int(np.bincount(self._places).max())
 
-    def away_from(self, points_m: Metres, radius_m: float) -> "Searcher":
+    def away_from(self, points_m: Metres, radius_m: float) -> Searcher:
         """A searcher that lacks the places near any of these points, for testing false answers."""
         near = distances_m(self._points_m[self._places], points_m).min(axis=1) <= radius_m
         other = copy.copy(self)

@@ -4,24 +4,21 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import faiss
 from threadpoolctl import threadpool_limits
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MAX_THREADS = 16  # Each holds a decoded photo and a batch of features.
 
 
 def core_count() -> int:
     """The number of cores that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MAX_THREADS)
+    return min(os.process_cpu_count() or 1, _MAX_THREADS)
 
 
-def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def map_on_cores[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """Like `map`, in order, with only a few results ahead of the consumer at any time."""
     cores = core_count()
     pool = ThreadPoolExecutor(cores, initializer=faiss.omp_set_num_threads, initargs=(1,))
@@ -32,7 +29,7 @@ def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> I
             pool.shutdown(cancel_futures=True)
 
 
-def results_in_order(futures: Iterable[Future[Result]], ahead: int) -> Iterator[Result]:
+def results_in_order[Result](futures: Iterable[Future[Result]], ahead: int) -> Iterator[Result]:
     """The results of lazily made futures, of which only a few are made before they are needed."""
     waiting: deque[Future[Result]] = deque()
     for future in futures:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geo.features.arrays import Floats
-from geo.retrieval.feature import GROWTH, Evidence, Feature, Raw, Store, ViewIds, is_grown
+from geo.retrieval.feature import GROWTH, Evidence, Feature, Store, ViewIds, is_grown
 from geo.retrieval.segments import make_segment, merge, read_index
 from geo.retrieval.sketches import Sketcher
 from geo.workspace.bundles import Bundle
@@ -23,7 +23,7 @@ _RESCORED_PER_ROOT = 2
 """Times the square root of the stored views: more of them hide a match among more sketches."""
 
 
-class VectorFeature(Feature[Raw]):
+class VectorFeature[Raw](Feature[Raw]):
     """A feature that gives each view one vector of length 1."""
 
     @abstractmethod
@@ -59,11 +59,11 @@ class VectorFeature(Feature[Raw]):
         sketches = Sketcher(vocabulary[GROWTH]).sketch(read_index(segment))
         return {**segment, "sketches": faiss.serialize_index(sketches)}
 
-    def open(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> "VectorStore[Raw]":
+    def open(self, vocabulary: Bundle, segments: Sequence[Bundle]) -> VectorStore[Raw]:
         return VectorStore(self, vocabulary, segments)
 
 
-class VectorStore(Store[Raw]):
+class VectorStore[Raw](Store[Raw]):
     def __init__(
         self, feature: VectorFeature[Raw], vocabulary: Bundle, segments: Sequence[Bundle]
     ) -> None:
@@ -74,7 +74,7 @@ class VectorStore(Store[Raw]):
         self._sketches = [read_index(s, "sketches") for s in segments if self._sketcher]
         self._view_count = sum(map(len, self._orders))
 
-    def look_up(self, raw: Raw, exact: bool = False) -> "VectorEvidence":
+    def look_up(self, raw: Raw, exact: bool = False) -> VectorEvidence:
         return VectorEvidence(self, self.feature.vectors(self.vocabulary, [raw])[0], exact)
 
     def nearest(self, vector: Floats, count: int, exact: bool = False) -> ViewIds:

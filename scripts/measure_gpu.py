@@ -73,7 +73,7 @@ def epoch_s(net: str, pictures: int, device: Device) -> float:
 def extraction_rate(weights: str, pictures: int) -> float:
     backbone = load_backbone(weights, gpu=True)
     batch = list(NOISE.integers(0, 256, (backbone.batch_size, 400, 640, 3), "u1"))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         for batches in (4, max(pictures // len(batch), 4)):
             started = time.monotonic()
             done = sum(map(len, pool.map(backbone.patches, [batch] * batches)))

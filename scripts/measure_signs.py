@@ -57,7 +57,9 @@ def report(net: SignModel, signs: Sequence[Sign], street_photos: Path) -> None:
                 streets[i] if fill == "a street photo" else None
                 for i in rng.integers(len(streets), size=len(signs))
             ]
-            result = score(net, list(map(recropped, signs, margins.tolist(), backdrops)))
+            result = score(
+                net, list(map(recropped, signs, margins.tolist(), backdrops, strict=True))
+            )
             print(
                 f"{change}, filled with {fill}: {result.accuracy}; {result.known.value:.2%} known"
             )

@@ -25,7 +25,7 @@ class Outline:
     places: NDArray[np.int64]
     points_m: Metres
 
-    def updated(self, database: sqlite3.Connection, places: Collection[int]) -> "Outline":
+    def updated(self, database: sqlite3.Connection, places: Collection[int]) -> Outline:
         """The outline after these places were added, changed or removed."""
         new = _query(database, places)
         old_views = ~np.isin(self.view_places, list(places))

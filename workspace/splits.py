@@ -58,7 +58,7 @@ class Survey:
                 stored = json.loads(path.read_bytes()) if path.exists() else {"roles": {}}
                 known: dict[str, str] = stored.pop("roles")
                 earlier = Split(protocol, blank_roles(len(keys)), **stored)
-            except (ValueError, TypeError, KeyError, AttributeError):
+            except ValueError, TypeError, KeyError, AttributeError:
                 raise GeoError(
                     f"{path} is damaged. Restore it, or delete it and train the models again."
                 ) from None

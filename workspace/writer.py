@@ -47,7 +47,7 @@ def file_stamp(path: Path) -> str | None:
 
 
 @contextmanager
-def open_writer(folder: Path, create: bool = False) -> Iterator["Writer"]:
+def open_writer(folder: Path, create: bool = False) -> Iterator[Writer]:
     """Become the workspace's only writer. What is not committed on leaving is discarded."""
     if not create and not (folder / FILE_NAME).is_file():
         raise NoWorkspaceError(folder)

@@ -79,7 +79,7 @@ class Backbone:
         height, width = self.input_size(image.shape[0], image.shape[1])
         method = cv2.INTER_AREA if height * width * 3 < image.size else cv2.INTER_CUBIC
         pixels = np.asarray(cv2.resize(image, (width, height), interpolation=method), np.float32)
-        return (pixels - _IMAGENET_MEAN) / _IMAGENET_DEVIATION
+        return np.asarray((pixels - _IMAGENET_MEAN) / _IMAGENET_DEVIATION, np.float32)
 
 
 def grid_shape(height: int, width: int, cells: int) -> tuple[int, int]:

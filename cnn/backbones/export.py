@@ -44,7 +44,7 @@ def open_export(net: Net, precision: Precision, threads: int, progress: Progress
 def _open(path: Path, threads: int) -> LiteModel:
     # On a machine with more cores than memory allows copies, each copy takes several.
     copies = max(1, _MEMORY_BYTES // (path.stat().st_size + _SCRATCH_BYTES))
-    return LiteModel(path, max(threads, (os.cpu_count() or 1) // copies), copies)
+    return LiteModel(path, max(threads, (os.process_cpu_count() or 1) // copies), copies)
 
 
 def _export(weights: Path, depth: int, precision: Precision, path: Path) -> None:

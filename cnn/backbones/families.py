@@ -21,7 +21,7 @@ def recognise(weights: Weights, depth: int | None = None) -> Net:
     for family in FAMILIES:
         try:
             net = family(weights, depth)
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             continue
         if net.expected_shapes() == shapes:
             if not 1 <= net.depth <= net.full_depth:

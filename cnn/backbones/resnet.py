@@ -109,6 +109,6 @@ class ResNet:
 
     def _with_norm_folded(self, conv: _Conv) -> tuple[Floats, Floats]:
         gain, bias, mean, variance = (self.weights[f"{conv.norm}.{part}"] for part in _NORM_PARTS)
-        scale = gain / np.sqrt(variance + _NORM_EPSILON)
+        scale = np.asarray(gain / np.sqrt(variance + _NORM_EPSILON), np.float32)
         kernel = self.weights[f"{conv.name}.weight"].transpose(2, 3, 1, 0)
         return kernel * scale, bias - mean * scale

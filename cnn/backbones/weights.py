@@ -28,7 +28,7 @@ class Weights:
     shapes: Shapes
 
     @classmethod
-    def open(cls, path: Path) -> "Weights":
+    def open(cls, path: Path) -> Weights:
         try:
             with safe_open(path, "numpy") as file:
                 names = file.keys()

@@ -86,7 +86,7 @@ class _Patches:
     reach_m: float
 
     @classmethod
-    def of(cls, places: Examples) -> "_Patches":
+    def of(cls, places: Examples) -> _Patches:
         size = max(_PATCH_PLACES, len(places.regions) / _MAX_PATCHES)
         regions: list[int] = []
         middles = []

@@ -72,7 +72,7 @@ def read_manifest(folder: Path) -> Manifest:
         if fields.pop("format") != FORMAT:
             raise GeoError(f"{folder} was made by another version of geo. Train it again.")
         return Manifest(**fields | {"members": [Member(**member) for member in fields["members"]]})
-    except (ValueError, TypeError, KeyError, AttributeError):
+    except ValueError, TypeError, KeyError, AttributeError:
         raise GeoError(f"{folder / MANIFEST} is damaged. Run its training command again.") from None
 
 

@@ -41,7 +41,7 @@ class Box(NamedTuple):
         """The length of the longer side."""
         return max(self._sides_m())
 
-    def split(self) -> list["Box"]:
+    def split(self) -> list[Box]:
         """The four quarters, or the two halves of a box that is long and narrow."""
         width_m, height_m = self._sides_m()
         lons = _cut(self.west, self.east, 2 if 2 * width_m > height_m else 1)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 import tenacity
@@ -25,8 +25,6 @@ THROTTLED_ATTEMPTS = 8
 """Their waits add up to over a minute, the window of Mapillary's quota."""
 
 _MAX_REDIRECTS = 8
-
-_Result = TypeVar("_Result")
 
 
 class Refused(GeoError):
@@ -58,7 +56,7 @@ class Reply:
         """The parsed body, or None if it is not JSON."""
         try:
             return json.loads(self.body)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
 
     def failure(self, message: object = None) -> GeoError:
@@ -104,12 +102,12 @@ class Web:
         """End the waits and transfers of all threads."""
         self._stopped.set()
 
-    def ask(
-        self, path: str, params: Mapping[str, str], read: Callable[[Reply], _Result]
-    ) -> _Result:
+    def ask[Result](
+        self, path: str, params: Mapping[str, str], read: Callable[[Reply], Result]
+    ) -> Result:
         """Call the API until `read` accepts the answer or raises anything but `Passing`."""
 
-        def attempt() -> _Result:
+        def attempt() -> Result:
             url = self.url.join(path).copy_with(params=params)
             reply = self._get(url, self._credentials, MAX_ANSWER_BYTES, self._interval_s)
             return read(self._scrubbed(reply))
@@ -120,7 +118,7 @@ class Web:
         """Fetch a photo's file, sending no credentials."""
         try:
             address = httpx.URL(url)
-        except (httpx.InvalidURL, UnicodeError):
+        except httpx.InvalidURL, UnicodeError:
             raise Refused("its address is malformed") from None
 
         def attempt() -> bytes:
@@ -131,7 +129,7 @@ class Web:
 
         return self._retry(attempt, address)
 
-    def _retry(self, attempt: Callable[[], _Result], url: httpx.URL) -> _Result:
+    def _retry[Result](self, attempt: Callable[[], Result], url: httpx.URL) -> Result:
         backoff = tenacity.wait_exponential(multiplier=FIRST_WAIT_S)
 
         def wait_s(state: tenacity.RetryCallState) -> float:
@@ -168,7 +166,7 @@ class Web:
                         return Reply(request.url.host, response.status_code, body, _wait(response))
                     request = response.next_request  # With no Authorization, if the host changes.
             raise Refused(f"{url.host} redirects without end")
-        except (httpx.UnsupportedProtocol, httpx.InvalidURL, ValueError):
+        except httpx.UnsupportedProtocol, httpx.InvalidURL, ValueError:
             raise Refused("its address is malformed") from None
         except httpx.HTTPError as error:
             cause = self._scrub(str(error) or type(error).__name__)

@@ -39,7 +39,7 @@ def read_pickled_signs(path: Path) -> list[Sign]:
     if labels.shape != images.shape[:1] or labels.dtype.kind not in "iu" or labels.min() < 0:
         raise GeoError(f"{path}: 'labels' must be one class number for each picture")
     # The pickles' `coords` refer to the pictures before they were resized, so they are not used.
-    return list(map(Sign, np.ascontiguousarray(images), labels.tolist()))
+    return list(map(Sign, np.ascontiguousarray(images), labels.tolist(), strict=True))
 
 
 class _Refused(Exception):

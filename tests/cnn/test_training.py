@@ -64,7 +64,7 @@ def test_a_resumed_run_ends_like_an_unbroken_one(recipe, tmp_path):
     assert [epoch.number for epoch in history] == [1, 2, 3, 4]
     finished, _ = train(recipe, samples(), None, schedule, tmp_path / "b", CPU, progress=kill)
     for model in (resumed, finished):
-        assert all(map(np.array_equal, model.get_weights(), whole.get_weights()))
+        assert all(map(np.array_equal, model.get_weights(), whole.get_weights(), strict=True))
     assert np.mean(np.argmax(whole(POINTS), axis=1) == SIDES) > 0.9
 
 
