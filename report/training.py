@@ -68,7 +68,7 @@ def exam_sections(exam: Exam) -> list[Section]:
 
     truth, named, classes = exam.truth, exam.named, np.arange(len(exam.class_names))
     *scores, support = metrics.precision_recall_fscore_support(
-        truth, named, labels=classes, zero_division=np.nan
+        truth, named, labels=classes, average=None, zero_division=np.nan
     )
     # The weakest first. A class with nothing to test on has no recall.
     order = [n for n in np.argsort(scores[2], kind="stable").tolist() if support[n]]

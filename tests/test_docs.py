@@ -17,7 +17,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md
 # These download, train, or need data or a cluster that the example leaves to the reader.
 SLOW = re.compile(
     r"collect|download|train|bench|demo|hybrid|backbone|county|--model|--gpx|--cluster|london|lyon"
-    r"|colorado|gtsrb|show (net|activations)"
+    r"|colorado|gardens|gtsrb|show (net|activations)"
 )
 
 

@@ -184,11 +184,9 @@ def test_signs_in_class_folders_are_scored_on_held_out_ones(tmp_path, texture):
     options = {"data": tmp_path / "signs", "workspace": tmp_path / "geo"}
     result = api.bench("signs", methods=["hog", "surf", "shipped"], **options)
     accuracy = {row.method: row.accuracy for row in result.signs}
-    assert accuracy == {
-        "largest class": pytest.approx(1 / 3, abs=0.15),
-        "hog + LDA": 1,
-        "surf + LDA": 1,
-    }
+    # The classes are of one size, so the largest in training is the one least held out.
+    held = [scores.support for scores in result.signs[0].classes]
+    assert accuracy == {"largest class": min(held) / sum(held), "hog + LDA": 1, "surf + LDA": 1}
     assert "other data" in result.skipped[0]
     with pytest.raises(UsageError, match="no method"):
         api.bench("signs", methods="hybrid", **options)

@@ -27,7 +27,9 @@ def test_class_scores_are_scikit_learns(seed, count):
     assert row.balanced_accuracy == pytest.approx(metrics.balanced_accuracy_score(truth, named))
     assert row.top5 == metrics.top_k_accuracy_score(truth, chances, k=5, labels=labels)
     assert row.confusion == metrics.confusion_matrix(truth, named, labels=labels).tolist()
-    expected = metrics.precision_recall_fscore_support(truth, named, labels=labels, zero_division=0)
+    expected = metrics.precision_recall_fscore_support(
+        truth, named, labels=labels, average=None, zero_division=0
+    )
     found = [(c.precision, c.recall, c.f1, c.support) for c in row.classes]
     np.testing.assert_allclose(found, np.transpose(expected))
 
