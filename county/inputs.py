@@ -103,7 +103,8 @@ def fit_descriptors(
     That one serves while all that it saw is still for training, and the set has not outgrown it.
     """
     path = cache_of(workspace) / f"vocabulary-{name}-{feature.name}-{feature.identity}.npz"
-    stamps = dict(sorted(((place_stamp(p), p) for p in training), key=lambda pair: pair[0]))
+    # Shuffled by position, so that a copy of the photos gives the same sample.
+    stamps = {place_stamp(p): p for p in sorted(training, key=lambda p: digest(p.position))}
     if path.exists():
         with np.load(path) as saved:
             kept = dict(saved)

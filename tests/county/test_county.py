@@ -108,6 +108,16 @@ def test_the_pretrained_net_sees_each_view_once_and_names_the_net_without_weight
     assert found.results[0].top[0].name == "Blue" and "no test" in found.notes[0]
 
 
+def test_a_copy_of_the_photos_trains_the_same_net(stand_in, towns, tmp_path):
+    answers = []
+    for copy in (tmp_path / "first", tmp_path / "second"):
+        api.index(towns(copy, range(48)), methods="hsv", workspace=copy / "geo")
+        api.train_county(CountySettings(epochs=2, weights="a"), workspace=copy / "geo")
+        found = api.predict_county("first/p7-0.jpg", vote=False, workspace=copy / "geo")
+        answers.append(found.results[0].top)
+    assert answers[0] == answers[1]
+
+
 @pytest.mark.parametrize(("towers", "millions"), [(2, 27.7), (1, 14.2)])
 def test_towers_has_the_published_size(towers, millions):
     from geo.cnn.county.shared import small_net
