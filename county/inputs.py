@@ -24,7 +24,7 @@ from geo.retrieval.extraction import facing_deg
 from geo.retrieval.feature import Sample
 from geo.retrieval.threads import map_on_cores
 from geo.retrieval.vectors import VectorFeature
-from geo.workspace.bundles import Bundle
+from geo.workspace.bundles import Bundle, map_array
 from geo.workspace.files import cache_of, digest, write_arrays, write_whole
 from geo.workspace.splits import place_stamp
 
@@ -167,7 +167,7 @@ class InputCache:
         return [self._views[stamp] for stamp in stamps]
 
     def _map(self, path: Path) -> None:
-        inputs = np.asarray(np.load(path.with_suffix(".npy"), mmap_mode="r"))
+        inputs = map_array(path.with_suffix(".npy"))
         with np.load(path) as saved:
             ends, facing = saved["ends"].tolist(), saved["facing_deg"]
             for stamp, start, end in zip(saved["places"].tolist(), [0, *ends], ends, strict=False):

@@ -32,7 +32,7 @@ CHECKPOINT_SHARE = 0.05
 
 _BATCH_PHOTOS = 32
 _MAX_LOOSE_SEGMENTS = 256
-"""A long run merges as it goes, since each segment holds files open."""
+"""A long run merges as it goes, since a process can map only so many files."""
 
 
 class Builder:

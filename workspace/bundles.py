@@ -1,11 +1,12 @@
 """Bundles: named arrays in a folder that is written once and then only read or deleted."""
 
+import math
+import mmap
 import os
 import re
 import shutil
 import uuid
 from collections.abc import Collection, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from geo.imagery.errors import GeoError
 Bundle = Mapping[str, NDArray[Any]]
 
 _FOLDER = "arrays"
-_OPEN_FILES = 10_240  # The most that macOS grants.
+_UNTRACKED: dict[str, Any] = {"trackfd": False} if os.name == "posix" else {}
 _NAME = re.compile(r"[0-9a-f]{32}")
 
 
@@ -42,26 +43,23 @@ def write_bundle(workspace: Path, bundle: Bundle) -> str:
 def read_bundle(workspace: Path, name: str, keys: Collection[str]) -> Bundle:
     """Map the arrays into memory. They stay readable even if a writer then deletes the files."""
     folder = workspace / _FOLDER / name
-    _allow_many_files()
     try:
-        return {key: np.asarray(np.load(folder / f"{key}.npy", mmap_mode="r")) for key in keys}
-    except (FileNotFoundError, ValueError, EOFError) as error:
+        return {key: map_array(folder / f"{key}.npy") for key in keys}
+    except (FileNotFoundError, ValueError) as error:
         raise GeoError(
             f"The workspace is damaged: {folder} is incomplete. Restore it from a copy, or "
             "index the photos into a new workspace."
         ) from error
 
 
-@cache
-def _allow_many_files() -> None:
-    """Each mapped array holds a file open, and a shell's soft limit may be as low as 256."""
-    if os.name == "posix":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-        if 0 <= soft < wanted:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+def map_array(path: Path) -> NDArray[Any]:
+    """A `.npy` file mapped into memory. Unlike `np.load`, this keeps no file open."""
+    with path.open("rb") as file:
+        np.lib.format.read_magic(file)
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+        pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ, **_UNTRACKED)
+        flat = np.frombuffer(pages, dtype, math.prod(shape), file.tell())
+    return flat.reshape(shape, order="F" if fortran else "C")
 
 
 def delete_other_bundles(workspace: Path, keep: Collection[str]) -> None:

@@ -219,13 +219,13 @@ def test_kills_lose_nothing_and_the_run_resumes(photos, street, revisit, tmp_pat
     assert len(os.listdir(".geo/arrays")) == 1 + sum(1 + len(f.segments) for f in features)  # noqa: PTH208
 
 
-@pytest.mark.parametrize(("hard", "loose"), [(4096, 256), (48, 2)])
-def test_many_checkpoints_do_not_use_up_the_open_files(street, tmp_path, hard, loose):
+@pytest.mark.parametrize("loose", [256, 2])
+def test_many_checkpoints_do_not_use_up_the_open_files(street, tmp_path, loose):
     street(tmp_path / "photos", range(40))
     script = INDEX_IN_SMALL_STEPS.replace("api.i", f"builder._MAX_LOOSE_SEGMENTS = {loose}\napi.i")
     subprocess.run(
         [sys.executable, "-c", script],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (48, hard)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (48, 48)),
         check=True,
     )
     assert_whole(40)
