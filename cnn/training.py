@@ -89,7 +89,6 @@ def train(
         recipe.loss,
         metrics=list(recipe.metrics),
         jit_compile=device.compiled,
-        steps_per_execution=device.steps_per_call,
     )
     model.optimizer.build(model.trainable_variables)
     history, kept_weights = _restore(model, folder / "checkpoint.npz")

@@ -20,7 +20,6 @@ class Device:
     precision: str = "float32"
     compiled: bool = False
     loaders: int = 0
-    steps_per_call: int = 1
 
     def __str__(self) -> str:
         return f"{self.name}, {self.precision}" + (", compiled with XLA" if self.compiled else "")
