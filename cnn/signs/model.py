@@ -43,14 +43,15 @@ class Member:
 class Manifest:
     """All that a model is, besides its weights. `training` records how it was made.
 
-    A net may have one output more than there are classes, for "none of these".
+    A net may have one output more than there are classes, for "none of these". A sign is known
+    when its best class has a probability of `known_from`, before calibration.
     """
 
     class_ids: list[int]
     class_names: list[str]
     members: list[Member]
     temperature: float = 1.0
-    known_lead: float = 0.0
+    known_from: float = 0.5
     training: dict[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> str:
@@ -87,7 +88,7 @@ class SignModel:
         """Classify RGB pictures of any size."""
         scores, classes = self.log_scores(images), len(self.manifest.class_ids)
         probabilities = softmax(scores / np.float32(self.manifest.temperature))[:, :classes]
-        return Answers(probabilities, lead(scores, classes) >= self.manifest.known_lead)
+        return Answers(probabilities, sureness(scores, classes) >= self.manifest.known_from)
 
     def locate(self, image: Image) -> Box:
         """Where the first member, which must have a locator, finds the sign."""
@@ -105,13 +106,18 @@ class SignModel:
             return _log(np.mean(views, axis=0))
         boxes = [widened(box, VIEW_MARGINS[0]) for box in first.locate(images)]
         scores = _log(first.classify(images, boxes))
-        doubtful = lead(scores, len(self.manifest.class_ids)) < _SURE_LEAD
+        doubtful = _lead(scores, len(self.manifest.class_ids)) < _SURE_LEAD
         if hard := [images[i] for i in np.flatnonzero(doubtful).tolist()]:
             scores[doubtful] = _log(np.mean([net.consider(hard) for net in self._nets], axis=0))
         return scores
 
 
-def lead(log_scores: Floats, classes: int) -> Floats:
+def sureness(log_scores: Floats, classes: int) -> Floats:
+    """The best class's probability. It tells unknown signs apart better than that class's lead."""
+    return np.asarray(np.exp(log_scores[:, :classes].max(axis=1)))
+
+
+def _lead(log_scores: Floats, classes: int) -> Floats:
     """By how much the best class leads the next output, which may be "none of these"."""
     rows, best = np.arange(len(log_scores)), log_scores[:, :classes].argmax(axis=1)
     others = log_scores.copy()

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from geo.cnn.scores import Share, calibration_error, fit_temperature
-from geo.cnn.signs.model import Manifest, SignModel, lead
+from geo.cnn.signs.model import Manifest, SignModel, sureness
 from geo.imagery.errors import GeoError
 from geo.imagery.signs.records import Sign
 
-KNOWN_SHARE = 0.98
+KNOWN_SHARE = 0.975
 """The share of held-out signs that the threshold for `known` lets through."""
 
 BATCH = 64
@@ -34,11 +34,11 @@ def calibrated(model: SignModel, held_out: Sequence[Sign]) -> Manifest:
     """The model's manifest, with a temperature and a threshold fitted on signs new to it."""
     scores = np.concatenate([model.log_scores(batch) for batch in batches(held_out)])
     labels = np.searchsorted(model.manifest.class_ids, [sign.class_id for sign in held_out])
-    leads = lead(scores, len(model.manifest.class_ids))
-    # However weak the net, a sign is not known while "none of these" is ahead.
-    threshold = max(float(np.quantile(leads, 1 - KNOWN_SHARE)), 0.0)
+    sure = sureness(scores, len(model.manifest.class_ids))
+    # However weak the net, a sign is not known while "none of these" may be ahead.
+    threshold = max(float(np.quantile(sure, 1 - KNOWN_SHARE)), 0.5)
     temperature = fit_temperature(scores, labels)
-    return replace(model.manifest, temperature=temperature, known_lead=threshold)
+    return replace(model.manifest, temperature=temperature, known_from=threshold)
 
 
 def score(model: SignModel, signs: Sequence[Sign]) -> Score:
