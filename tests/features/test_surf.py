@@ -127,6 +127,20 @@ print(sum(len(surf(image, SurfSettings(0)).keypoints) for image in images))
     assert int(subprocess.check_output([sys.executable, "-c", program], env=checked)) > 1000
 
 
+def test_the_run_that_compiles_gives_the_bits_of_later_ones(texture, tmp_path):
+    np.save(picture := tmp_path / "picture.npy", texture(0))
+    program = """
+import sys, numpy as np
+from geo.features.local import local_features, working_image
+found = local_features(working_image(np.load(sys.argv[1])), "surf")
+sys.stdout.buffer.write(found.descriptors.tobytes())
+"""
+    shell = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-c", program, picture]
+    first, second = (subprocess.check_output(command, env=shell) for _ in range(2))
+    assert first and first == second
+
+
 @pytest.mark.parametrize(("kind", "size"), [("surf", 64), ("sift", 128)])
 def test_search_features_are_limited_and_absent_from_a_flat_picture(texture, kind, size):
     assert local_features(working_image(texture(0)), kind, 100).descriptors.shape == (100, size)
