@@ -10,12 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from geo.cnn.scores import fit_temperature, softmax
+from geo.cnn.signs.pixels import cut, whole, widened
 from geo.features.aggregation import Vlad, fit_vlad, sample_rows
 from geo.features.arrays import Bytes, Floats, resized, to_grey, unit_rows
-from geo.features.hog import HogSettings, hog
+from geo.features.hog import hog
 from geo.features.hsv import hsv_histogram
 from geo.features.local import LocalKind, local_features, working_image
 from geo.features.surf.descriptor import describe
+from geo.imagery.signs.records import USUAL_BOX
 from geo.retrieval.feature import Sample, from_bundle
 from geo.retrieval.vectors import VectorFeature
 from geo.workspace.bundles import Bundle
@@ -23,20 +25,25 @@ from geo.workspace.bundles import Bundle
 SIGN_FEATURES = ("hsv", "hog", "surf")
 
 _SIGN_PX = 40
-_SIGN_HOG = HogSettings(8, (5, 5), (2, 2))  # "HOG 2" of the GTSRB competition.
+# The geometry of the GTSRB competition's HOG. Signed gradients, which OpenCV's has and ours lacks,
+# gain 1.6 points on the validation tracks.
+_SIGN_HOG = cv2.HOGDescriptor(
+    (_SIGN_PX, _SIGN_PX), (10, 10), (5, 5), (5, 5), 8, 1, -1, 0, 0.2, True, 64, True
+)
 _SIGN_GRID = np.array(
     [(x, y, 1.3, 0) for y in range(12, 53, 10) for x in range(12, 53, 10)], np.float32
 )
 
 
 def sign_features(image: Bytes, names: Sequence[str]) -> Floats:
-    """A sign is too small for SURF's detector, so SURF describes a grid of 5×5 points."""
-    small = np.asarray(
-        cv2.resize(image, (_SIGN_PX, _SIGN_PX), interpolation=cv2.INTER_CUBIC), np.uint8
-    )
+    """A sign is too small for SURF's detector, so SURF describes a grid of 5×5 points.
+
+    HSV and HOG see the picture less its usual border, as in the competition.
+    """
+    small = cut(image, widened(whole(image), -USUAL_BOX[0]), _SIGN_PX)
     parts: dict[str, Callable[[], Floats]] = {
         "hsv": lambda: np.sqrt(hsv_histogram(small)),
-        "hog": lambda: hog(small, _SIGN_HOG),
+        "hog": lambda: np.ravel(_SIGN_HOG.compute(small)),
         "surf": lambda: describe(resized(to_grey(image), 64, 64), _SIGN_GRID).ravel(),
     }
     return np.concatenate([parts[name]() for name in names])
