@@ -17,6 +17,7 @@ import numpy as np
 import typer
 
 from geo.api.signs import load_sign_model
+from geo.cnn.lite import load_net
 from geo.cnn.signs.model import SignModel
 from geo.cnn.signs.pixels import PREPROCESSING, Image, cut, whole
 from geo.cnn.signs.scoring import score
@@ -116,7 +117,7 @@ def run_peer(nets: Path, folder: Path) -> None:
     images = np.stack([cut(i, whole(i), 32) for i in map(load_image, list_folder(folder).photos)])
     inputs = [PREPROCESSING[name](images) for name in ("lcn", "clahe")]
     logits = [
-        keras.saving.load_model(file).predict(inputs[i % 2], batch_size=64, verbose=0)
+        load_net(file).predict(inputs[i % 2], batch_size=64, verbose=0)
         for i, file in enumerate(sorted(nets.iterdir()))
     ]
     print(np.argsort(-np.mean(keras.ops.softmax(np.array(logits)), axis=0))[:, :5].tolist())
