@@ -46,7 +46,7 @@ def time_calls[Item](
 
 @dataclass(frozen=True)
 class Run:
-    """A finished program. Its peak memory is unknown on Windows."""
+    """A finished program. Its peak memory is unknown on Windows, or if it is below the caller's."""
 
     ms: float
     peak_mb: float | None
@@ -64,7 +64,7 @@ def run(
         ) as process:
             if hasattr(os, "wait4"):
                 _, process.returncode, usage = os.wait4(process.pid, 0)
-                peak_mb = usage.ru_maxrss / (1e6 if os.uname().sysname == "Darwin" else 1e6 / 1024)
+                peak_mb = _own_peak_mb(usage.ru_maxrss)
         ms = 1000 * (time.perf_counter() - start)
         output.seek(0)
         errors.seek(0)
@@ -72,6 +72,15 @@ def run(
             reason = "".join(errors.readlines()[-1:]).strip()
             raise GeoError(f"`{' '.join(map(str, command))}` failed: {reason}")
         return Run(ms, peak_mb, output.read())
+
+
+def _own_peak_mb(peak: int) -> float | None:
+    """A child starts with its parent's peak, so only a clearly higher one is its own."""
+    import resource
+
+    if peak <= 1.02 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss:
+        return None
+    return peak / (1e6 if os.uname().sysname == "Darwin" else 1e6 / 1024)
 
 
 def time_commands(commands: Sequence[Command], rounds: int = 7) -> list[float]:

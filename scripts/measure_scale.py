@@ -22,7 +22,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from geo import api
-from geo.bench.timing import run, time_calls, time_commands
+from geo.bench.timing import Run, run, time_calls, time_commands
 from geo.imagery.image import load_image
 from geo.imagery.sources import scan
 from geo.imagery.synthetic import write_world
@@ -37,6 +37,10 @@ MILLION, SEGMENT, TOP = 1_000_000, 15_625, 20
 SEGMENT_KEYS = ("index", "sketches", "views")
 
 
+def memory(finished: Run) -> str:
+    return f"{finished.peak_mb:,.0f} MB" if finished.peak_mb else "less memory than this script"
+
+
 def places(demos: list[Path], scratch: Path) -> None:
     for demo in demos:
         shutil.rmtree(demo / "timed", ignore_errors=True)
@@ -44,7 +48,7 @@ def places(demos: list[Path], scratch: Path) -> None:
         held = json.loads(indexed.output)["info"]
         print(
             f"{held['views']:,} views: {indexed.ms / held['views']:.2f} ms and "
-            f"{held['bytes'] / held['views'] / 1000:.1f} kB each, {indexed.peak_mb:,.0f} MB",
+            f"{held['bytes'] / held['views'] / 1000:.1f} kB each, {memory(indexed)}",
             flush=True,
         )
     searches = [[*GEO, "search", d / "panorama", "--workspace", d / "timed"] for d in demos]
@@ -52,7 +56,7 @@ def places(demos: list[Path], scratch: Path) -> None:
     for demo, search, search_ms in zip(demos, searches, time_commands(searches), strict=True):
         adding_ms = [run([*GEO, "index", new, "--workspace", demo / "timed"]).ms for new in more]
         print(
-            f"{demo}: search {search_ms:,.0f} ms, {run(search).peak_mb:,.0f} MB; "
+            f"{demo}: search {search_ms:,.0f} ms, {memory(run(search))}; "
             f"adding 100 photos {np.median(adding_ms):,.0f} ms"
         )
         api.remove(more, workspace=demo / "timed")
