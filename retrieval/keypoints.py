@@ -151,7 +151,10 @@ class KeypointStore(Store[Points]):
         distances, ids = found[0]
         if len(found) > 1:
             distances, ids = faiss.merge_knn_results(*map(np.stack, zip(*found, strict=True)))
-        return np.where(ids < 0, np.float32(4), distances), ids
+        distances = np.where(ids < 0, np.float32(4), np.maximum(distances, 0))
+        # Within a view, ties go by the keypoint, and not by where the segments were cut.
+        keys = distances.view(np.int32).astype(np.int64) << VIEW_SHIFT | ids % (1 << VIEW_SHIFT)
+        return distances, np.take_along_axis(ids, keys.argsort(axis=1), axis=1)
 
 
 @dataclass(frozen=True)

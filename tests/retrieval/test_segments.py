@@ -60,3 +60,19 @@ def test_merges_are_disjoint_and_bounded(counts):
 
 def test_a_large_segment_is_not_rewritten_for_a_few_views():
     assert plan_merges({"large": 3000, "a": 10, "b": 20}) == [["a", "b"]]
+
+
+def test_tied_keypoints_match_alike_wherever_the_segments_are_cut():
+    feature, raws = Keypoints(), [points(view) for view in VIEWS]
+    vocabulary = feature.fit(Sample(raws, np.zeros((12, 3)), 12))
+    for raw in raws:  # Like a row of windows.
+        raw.descriptors[:] = np.repeat(raw.descriptors[::3], 3, axis=0)
+
+    def matches(*cuts):
+        parts = np.split(VIEWS, cuts)
+        segments = [feature.encode(vocabulary, [raws[v - 1] for v in p], p) for p in parts]
+        found = feature.open(vocabulary, [merge([s]) for s in segments]).look_up(raws[2])
+        return found.ids.tolist(), found.weights.tolist(), found.votes.tolist()
+
+    assert len(matches()[0]) > 300
+    assert matches() == matches(1) == matches(3, 8)
