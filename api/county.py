@@ -94,13 +94,15 @@ def train_county(
 
     places, truth = study.places(tested), labels.of_place[tested]
     prior = prior_of(np.bincount(labels.of_place[trained], minlength=len(labels.regions)))
+    study.check_weights(settings)
+    # Every search comes before the training, so that an index and TensorFlow never share memory.
+    method = default_method(survey.snapshot)
+    votes = study.votes(settings.split, method, places)
+    blend = study.blend(settings, method)
     answers = {"largest region": np.tile(prior, (len(places), 1))}
     answers[settings.net] = study.probabilities(settings, places)
-    method = default_method(survey.snapshot)
-    if blend := study.blend(settings, method):
-        votes = study.votes(settings.split, method, places)
+    if blend:
         answers[f"{settings.net} + {method} vote"] = blend(answers[settings.net], votes)
-    study.stage.close()
     scores = [_score(row, found, truth) for row, found in answers.items() if len(truth)]
 
     model = study.model(settings, refit=True)

@@ -73,6 +73,14 @@ class CountyStudy:
             self._caches[encoder.key] = InputCache(self._workspace, encoder)
         return self._caches[encoder.key].views(places, self._progress)
 
+    def check_weights(self, settings: CountySettings) -> None:
+        """Fail at once, and not after hours of other work, if the backbone cannot be had."""
+        if (
+            NETS[settings.net].pretrained
+            and not (self.run_folder(settings, True) / MANIFEST).exists()
+        ):
+            self._prepared(self._backbone(settings))
+
     def run_folder(self, settings: CountySettings, refit: bool) -> Path:
         """Where a run is kept. Its name stands for everything that decides its outcome."""
         backbone = self._backbone(settings) if NETS[settings.net].pretrained else None
@@ -147,8 +155,8 @@ class CountyStudy:
             return None
         again = np.random.default_rng(0).permutation(known)[: min(len(held), _MIMICKED_VISITS)]
         parts = (self.places(held), None), (self.places(again), _LATER_VISIT)
-        alone = np.vstack([self.probabilities(settings, p, change=change) for p, change in parts])
         votes = [self.votes(settings.split, method, *part) for part in parts]
+        alone = np.vstack([self.probabilities(settings, p, change=change) for p, change in parts])
         both = Votes(np.vstack([v.shares for v in votes]), np.hstack([v.confidence for v in votes]))
         return fit_blend(method, alone, both, self.labels.of_place[np.r_[held, again]])
 
@@ -192,6 +200,7 @@ class CountyStudy:
 
     def _train(self, settings: CountySettings, tuning: Tuning | None, folder: Path) -> Manifest:
         """Given a `tuning`, train on all places. Else train on the split's, and fit one."""
+        self.stage.close()
         encoder, protocol = self._encoder(settings), None if tuning else settings.split
         training, stamps = self._examples(encoder, self.rows(protocol, Role.TRAIN))
         if len(set(training.regions.tolist())) < 2:

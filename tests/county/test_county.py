@@ -1,7 +1,9 @@
+import gc
 import json
 import shutil
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from geo.cnn.county.settings import CountySettings
 from geo.cnn.training import Schedule
 from geo.county import study
 from geo.imagery.errors import GeoError, UsageError
+from geo.retrieval import references
 
 SMALL = CountySettings("small", epochs=5)
 
@@ -116,6 +119,27 @@ def test_a_copy_of_the_photos_trains_the_same_net(stand_in, towns, tmp_path):
         found = api.predict_county("first/p7-0.jpg", vote=False, workspace=copy / "geo")
         answers.append(found.results[0].top)
     assert answers[0] == answers[1]
+
+
+def test_no_index_is_held_while_a_net_trains(towns, tmp_path, monkeypatch):
+    searchers, trainings, train = [], [], study.train
+
+    class Watched(references.Searcher):
+        def __init__(self, *arguments):
+            assert not trainings
+            super().__init__(*arguments)
+            searchers.append(weakref.ref(self))
+
+    def watched(*arguments, **options):
+        gc.collect()
+        trainings.append([searcher() for searcher in searchers])
+        return train(*arguments, **options)
+
+    monkeypatch.setattr(references, "Searcher", Watched)
+    monkeypatch.setattr(study, "train", watched)
+    api.index(towns(tmp_path / "photos", range(48)), methods="hsv", workspace=tmp_path / "geo")
+    api.train_county(CountySettings("small", epochs=1), workspace=tmp_path / "geo")
+    assert searchers and trainings == [[None] * len(searchers)] * 2
 
 
 @pytest.mark.parametrize(("towers", "millions"), [(2, 27.7), (1, 14.2)])
