@@ -35,6 +35,7 @@ from geo.workspace.splits import place_stamp
 
 _LATER_VISIT = Spoiling("zoom", 1.25)
 _MIMICKED_VISITS = 60
+_HEAD_REVISION = 2  # Raise this when `pretrained` changes, so that no cached run is resumed.
 
 
 class CountyStudy:
@@ -86,7 +87,7 @@ class CountyStudy:
         backbone = self._backbone(settings) if NETS[settings.net].pretrained else None
         key = digest(
             replace(settings, epochs=settings.epoch_count, weights=None),
-            backbone and (backbone.identity, backbone.weights),
+            backbone and (backbone.identity, backbone.weights, _HEAD_REVISION),
             self.survey.stamps,
             self.stage.split(settings.split).roles.tolist(),
             [(region.id, region.name) for region in self.labels.regions],

@@ -17,7 +17,7 @@ class Net:
 
 
 NETS = {
-    "pretrained": Net("geo.cnn.county.shared:plan_pretrained", 12, pretrained=True),
+    "pretrained": Net("geo.cnn.county.shared:plan_pretrained", 6, pretrained=True),
     "small": Net("geo.cnn.county.shared:plan_small", 30),
     "towers": Net("geo.cnn.county.towers:plan_towers", 16, by_heading=True),
 }

@@ -5,7 +5,6 @@ region's probability is the sum of its patches'. Part of each target spreads to 
 about, across borders too, so that neighbours share what they have in common.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -23,11 +22,12 @@ from geo.cnn.county.lesson import THUMBNAIL_PX, Examples, Lesson, Plan
 from geo.cnn.training import Recipe, Schedule
 from geo.cnn.training_batches import Samples
 from geo.cnn.training_optimizers import ConvMuon, warm_cosine
+from geo.features.arrays import Floats, unit_rows
 from geo.imagery.labels import balanced_groups
 from geo.imagery.spacing import Metres, distances_m
 
-_PATCH_PLACES = 8
 _MAX_PATCHES = 1024
+_CHUNK_PLACES = 512
 _BATCH = 64
 _MIN_STEPS = 8
 
@@ -35,32 +35,39 @@ _Vary = Callable[[NDArray[Any], Generator], NDArray[Any]]
 
 
 def plan_pretrained(lesson: Lesson) -> Plan:
-    """A linear layer on DINOv2 descriptors. The low rate keeps it near the patches' means."""
-    size = lesson.training.views[0].inputs.shape[1]
+    """A cosine classifier on DINOv2 descriptors, whose weights start as the patches' means.
+
+    A patch has too few views to learn from nothing, and weights of one length keep a patch of like
+    views from outvoting a varied one (weight imprinting; Qi, Brown and Lowe, 2018).
+    """
+    patches = _Patches.of(lesson.training, size=2, spread=0.3)
     return _plan(
         lesson,
-        partial(pretrained_head, size),
-        lambda steps: keras.optimizers.Adam(warm_cosine(1.2e-4, steps)),
-        spread=0.3,
+        patches,
+        partial(pretrained_head, patches.directions(lesson.training)),
+        lambda steps: keras.optimizers.SGD(warm_cosine(0.3, steps)),
     )
 
 
 def plan_small(lesson: Lesson) -> Plan:
     """A small convolutional net on thumbnails, from scratch."""
+    patches = _Patches.of(lesson.training, size=8, spread=0.6)
     return _plan(
         lesson,
-        small_net,
+        patches,
+        partial(small_net, len(patches.regions)),
         lambda steps: ConvMuon(warm_cosine(4e-3, steps), weight_decay=0.1),
-        spread=0.6,
         vary=_another_day,
     )
 
 
-def pretrained_head(size: int, outputs: int) -> Any:
-    """Takes a unit vector. Returns logits."""
-    vector = keras.Input((size,))
-    x = layers.Rescaling(math.sqrt(size), dtype="float32")(vector)
-    logits = layers.Dense(outputs, kernel_initializer="zeros", dtype="float32")(x)
+def pretrained_head(directions: Floats) -> Any:
+    """Takes a unit vector. Returns logits, at first by its cosine with each of the `directions`."""
+    vector = keras.Input(directions.shape[1:])
+    unit = keras.constraints.UnitNorm()
+    cosines = layers.Dense(len(directions), kernel_constraint=unit, dtype="float32")
+    logits = cosines(layers.Rescaling(16.0, dtype="float32")(vector))
+    cosines.kernel.assign(directions.T)
     return keras.Model(vector, logits, name="pretrained")
 
 
@@ -79,15 +86,20 @@ def small_net(outputs: int) -> Any:
 
 @dataclass(frozen=True)
 class _Patches:
-    """Each patch's region and middle, and the usual distance to the next patch."""
+    """Each patch's region and middle, and the usual distance to the next patch.
+
+    A share `spread` of a place's target goes to the patches round about.
+    """
 
     regions: NDArray[np.intp]
     middles_m: Metres
     reach_m: float
+    spread: float
 
     @classmethod
-    def of(cls, places: Examples) -> _Patches:
-        size = max(_PATCH_PLACES, len(places.regions) / _MAX_PATCHES)
+    def of(cls, places: Examples, size: float, spread: float) -> _Patches:
+        """Patches of about `size` places, or of more if there would be too many."""
+        size = max(size, len(places.regions) / _MAX_PATCHES)
         regions: list[int] = []
         middles = []
         for region in np.unique(places.regions).tolist():
@@ -97,25 +109,33 @@ class _Patches:
             regions += [region] * (len(middles) - len(regions))
         middles_m = np.array(middles)
         next_m = np.sort(distances_m(middles_m, middles_m), axis=1)[:, 1]
-        return cls(np.array(regions), middles_m, max(float(np.median(next_m)), 1.0))
+        return cls(np.array(regions), middles_m, max(float(np.median(next_m)), 1.0), spread)
 
-    def targets(self, points_m: Metres, regions: NDArray[np.intp], spread: float) -> Any:
+    def targets(self, points_m: Metres, regions: NDArray[np.intp]) -> Any:
         apart = distances_m(points_m, self.middles_m) / self.reach_m
         around = np.exp(apart.min(axis=1, keepdims=True) - apart)
-        targets = spread * around / around.sum(axis=1, keepdims=True)
+        targets = self.spread * around / around.sum(axis=1, keepdims=True)
         own = (apart + 1e9 * (self.regions != regions[:, None])).argmin(axis=1)
-        targets[np.arange(len(own)), own] += 1 - spread
+        targets[np.arange(len(own)), own] += 1 - self.spread
         return targets.astype(np.float32)
+
+    def directions(self, places: Examples) -> Floats:
+        """For each patch, the mean of the descriptors that have it as a target, at length 1."""
+        sums = np.zeros((len(self.regions), places.views[0].inputs.shape[1]), np.float32)
+        for start in range(0, len(places.views), _CHUNK_PLACES):
+            part = slice(start, start + _CHUNK_PLACES)
+            vectors = [views.inputs.sum(axis=0, dtype=np.float32) for views in places.views[part]]
+            sums += self.targets(places.points_m[part], places.regions[part]).T @ np.array(vectors)
+        return unit_rows(sums)
 
 
 def _plan(
     lesson: Lesson,
-    net: Callable[[int], Any],
+    patches: _Patches,
+    net: Callable[[], Any],
     optimizer: Callable[[int], Any],
-    spread: float,
     vary: _Vary | None = None,
 ) -> Plan:
-    patches = _Patches.of(lesson.training)
     membership = np.eye(lesson.region_count, dtype=np.float32)[patches.regions]
 
     def accuracy(targets: Any, logits: Any) -> Any:
@@ -130,7 +150,7 @@ def _plan(
 
         def load(indices: NDArray[np.intp], rng: Generator) -> tuple[Any, Any]:
             batch = [vary(views[i], rng) if vary and varied else views[i] for i in indices]
-            targets = patches.targets(examples.points_m[owners[indices]], regions[indices], spread)
+            targets = patches.targets(examples.points_m[owners[indices]], regions[indices])
             return np.array(batch, np.float32), targets
 
         # A region comes up as often as the square root of its size.
@@ -140,7 +160,7 @@ def _plan(
     loss = keras.losses.CategoricalCrossentropy(from_logits=True)
     settings = lesson.settings
     return Plan(
-        Recipe(partial(net, len(patches.regions)), optimizer, loss, metrics=(accuracy,)),
+        Recipe(net, optimizer, loss, metrics=(accuracy,)),
         Schedule(settings.epoch_count, _BATCH, settings.seed, min_steps=_MIN_STEPS),
         samples,
         patches.regions,
