@@ -93,6 +93,8 @@ def train_county(
     )
 
     places, truth = study.places(tested), labels.of_place[tested]
+    if ceiling := study.ceiling_note(settings.split, truth):
+        tell(ceiling)
     prior = prior_of(np.bincount(labels.of_place[trained], minlength=len(labels.regions)))
     study.check_weights(settings)
     # Every search comes before the training, so that an index and TensorFlow never share memory.

@@ -95,6 +95,8 @@ class CountyBench:
             bootstrap = Bootstrap(trial.bootstrap.units[known], self._settings.seed)
             queries = [query for query, kept in zip(trial.queries, known, strict=True) if kept]
             classes, truth = [(region.id, region.name) for region in regions], truth[known]
+            if ceiling := self._study.ceiling_note(trial.split, truth):
+                result.notes.append(f"County, {protocol}: {ceiling}")
             table, outcomes = [], {}
             for name, kind, probabilities, cost in self._entries(trial, result):
                 named = probabilities[known].argmax(axis=1)

@@ -66,6 +66,16 @@ class CountyStudy:
         """The places that calibration may see. They are neither learnt nor tested on."""
         return self.rows(protocol, Role.VALIDATION, Role.NEARBY)
 
+    def ceiling_note(self, protocol: str | None, truth: NDArray[np.intp]) -> str | None:
+        """Says so if a held-out area has taken all of a region's places, such as its only town."""
+        lost = ~np.isin(truth, self.labels.of_place[self.rows(protocol, Role.TRAIN)])
+        if not lost.any():
+            return None
+        return (
+            f"{lost.sum():,} of {len(lost):,} test places lie in regions with no training place, "
+            f"so accuracy cannot pass {1 - lost.mean():.1%}."
+        )
+
     def places(self, rows: NDArray[np.intp]) -> list[Place]:
         return [self.survey.places[row] for row in rows.tolist()]
 

@@ -12,10 +12,11 @@ from PIL import Image
 
 from geo import api
 from geo.bench.settings import BenchSettings
-from geo.cnn.county.lesson import Views, by_heading
+from geo.cnn.county.lesson import Examples, Lesson, Views, by_heading
 from geo.cnn.county.settings import CountySettings
 from geo.cnn.training import Schedule
 from geo.county import study
+from geo.features.arrays import unit_rows
 from geo.imagery.errors import GeoError, UsageError
 from geo.retrieval import references
 
@@ -140,6 +141,37 @@ def test_no_index_is_held_while_a_net_trains(towns, tmp_path, monkeypatch):
     api.index(towns(tmp_path / "photos", range(48)), methods="hsv", workspace=tmp_path / "geo")
     api.train_county(CountySettings("small", epochs=1), workspace=tmp_path / "geo")
     assert searchers and trainings == [[None] * len(searchers)] * 2
+
+
+def test_regions_that_were_held_out_whole_are_reported(towns, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    regions = [f"Hamlet {number}" if number % 2 else "Plain" for number in range(48)]
+    api.index(towns(tmp_path / "photos", range(48), regions=regions), methods="hsv")
+    said = []
+    plain = api.train_county(CountySettings("small", 1), notify=said.append).held_out[0]
+    lost = round(plain.places * (1 - plain.accuracy))
+    note = (
+        f"{lost} of {plain.places} test places lie in regions with no training place, "
+        f"so accuracy cannot pass {plain.accuracy:.1%}."
+    )
+    assert 0 < lost < plain.places and note in said
+    result = api.bench("county", BenchSettings(("spatial",), epochs=1), methods="small")
+    assert f"County, spatial: {note}" in result.notes
+
+
+def test_the_pretrained_head_starts_as_the_nearest_mean():
+    from geo.cnn.county.shared import plan_pretrained
+
+    rng = np.random.default_rng(0)
+    vectors = unit_rows(rng.normal(size=(600, 2, 16)))
+    regions = np.arange(600) // 2 % 5
+    points_m = np.outer(np.arange(600) // 2, [1000.0, 0, 0])
+    views = [Views(place.astype(np.float16), np.zeros(2)) for place in vectors]
+    plan = plan_pretrained(Lesson(CountySettings(), Examples(views, regions, points_m), 5))
+    means = unit_rows(vectors.reshape(300, 4, 16).sum(axis=1))
+    logits = np.asarray(plan.recipe.net()(means))
+    assert plan.output_regions[logits.argmax(axis=1)].tolist() == regions[::2].tolist()
+    assert np.linalg.norm(plan.recipe.net().get_weights()[0], axis=0) == pytest.approx(1, abs=1e-5)
 
 
 @pytest.mark.parametrize(("towers", "millions"), [(2, 27.7), (1, 14.2)])
