@@ -41,7 +41,7 @@ _QUICK_VIEWS = 200_000
 """`small` sees about this many views in all, however large the workspace."""
 
 # Seconds of one core for a view in an epoch, for saying how long a run will take.
-_EPOCH_VIEW_S = {"small": 0.001, "pretrained": 0.015, "towers": 0.09}
+_EPOCH_VIEW_S = {"small": 0.001, "pretrained": 0.03, "towers": 0.09}
 
 _Entry = tuple[str, Kind, Probabilities, Cost]
 
