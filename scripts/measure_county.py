@@ -29,19 +29,13 @@ def report(study: CountyStudy, net: str) -> None:
     print(f"{net}: {training['weights']:,} weights, {cpu_s:,.0f} s of CPU")
 
     places, rng = study.views(model.encoder(), study.places(rows)), np.random.default_rng(0)
-    ways = {"all views": places}
+    ways = {"all views": (places, truth)}
     if not NETS[net].by_heading:
         mixed = [Views(rng.permutation(p.inputs), np.full(len(p.inputs), np.nan)) for p in places]
-        ways["shuffled, with no headings"] = mixed
-        ways["each view alone"] = [
-            Views(v[None], np.full(1, np.nan)) for p in places for v in p.inputs
-        ]
-    for way, views in ways.items():
-        asked = (
-            truth
-            if len(views) == len(places)
-            else np.repeat(truth, [len(p.inputs) for p in places])
-        )
+        singles = [Views(v[None], np.full(1, np.nan)) for p in places for v in p.inputs]
+        ways["shuffled, with no headings"] = mixed, truth
+        ways["each view alone"] = singles, np.repeat(truth, [len(p.inputs) for p in places])
+    for way, (views, asked) in ways.items():
         right = model.probabilities(views).argmax(axis=1) == asked
         print(f"  {way}: {Share.of(right)}, balanced {balanced_accuracy(asked, right):.2%}")
     print(f"  the largest region: {Share.of(truth == model.prior.argmax())}")
