@@ -13,6 +13,7 @@ from geo.api.showing_signs import read_sign
 from geo.cnn.county.lesson import by_heading
 from geo.cnn.county.settings import NETS, CountySettings
 from geo.cnn.signs import model as sign_model
+from geo.cnn.signs.member import VIEW_MARGINS
 from geo.cnn.signs.pixels import PREPROCESSING, cut, whole, widened
 from geo.cnn.signs.scoring import batches
 from geo.cnn.training import Epoch, read_history
@@ -51,7 +52,7 @@ def show_activations(
         box = whole(image)
         if member.locator:
             located = sign_model.SignModel(found.folder).locate(image)
-            box = widened(located, sign_model.VIEW_MARGINS[0])
+            box = widened(located, VIEW_MARGINS[0])
         seen = cut(image, box, member.side)[None]
         inputs, shown = PREPROCESSING[member.preprocessing](seen)[0], [picture(image, "The photo")]
     else:
@@ -129,6 +130,8 @@ class _Signs:
         members = self.manifest.members
         if members[0].locator:
             yield net_diagram("Locator", self.folder / members[0].locator)
+        if members[0].glance:
+            yield net_diagram("Glance", self.folder / members[0].glance)
         yield net_diagram(f"Each of {len(members)} members" if members[1:] else "Net", self.net)
 
     def histories(self) -> dict[str, list[Epoch]]:

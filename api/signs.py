@@ -1,7 +1,9 @@
 """Traffic signs: fetch GTSRB, train a net, score it, and name the sign in a photo."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,6 +30,10 @@ __all__ = [
     "predict_signs",
     "train_signs",
 ]
+
+_MAX_BATCH = 128
+_SMALL_FILE_BYTES = 16_000
+_loading_small = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,20 +177,20 @@ def predict_signs(
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from geo.cnn.signs.scoring import BATCH
-
     if top < 1:
         raise UsageError("The number of classes to show must be at least 1.")
     paths, skipped = _find_pictures(as_paths(images))
     net = load_sign_model(model, workspace)
     results: list[SignPrediction] = []
-    batches = [paths[i : i + BATCH] for i in range(0, len(paths), BATCH)]
-    with ThreadPoolExecutor(min(os.process_cpu_count() or 1, 8)) as pool:
+    threads = min(os.process_cpu_count() or 1, 8)
+    size = min(len(paths) // (4 * threads) + 1, _MAX_BATCH)
+    batches = [paths[i : i + size] for i in range(0, len(paths), size)]
+    with ThreadPoolExecutor(threads) as pool:
         for done, part in enumerate(pool.map(lambda b: _predict(net, b, top), batches), 1):
             results += part.results
             skipped += part.skipped
-            if len(batches) > 1:
-                progress("Reading signs", min(done * BATCH, len(paths)), len(paths))
+            if size > 1:
+                progress("Reading signs", min(done * size, len(paths)), len(paths))
     if not results:
         cause = f" {skipped[0].path}: {skipped[0].reason}" if skipped else ""
         raise GeoError(f"No picture could be read.{cause}" if cause else "No picture was found.")
@@ -212,11 +218,13 @@ def _predict(model: SignModel, paths: list[Path], top: int) -> SignPredictions:
     from geo.imagery.signs.records import SHORT_SIDE_PX
 
     loaded, skipped = [], []
-    for path in paths:
-        try:
-            loaded.append((path, load_image(path, SHORT_SIDE_PX)))
-        except PhotoError as error:
-            skipped.append(Skipped(path, str(error)))
+    # Loading a small file is mostly Python's work. Threads that do it at once only trade the GIL.
+    with _loading_small if _are_small(paths) else nullcontext():
+        for path in paths:
+            try:
+                loaded.append((path, load_image(path, SHORT_SIDE_PX)))
+            except PhotoError as error:
+                skipped.append(Skipped(path, str(error)))
     if not loaded:
         return SignPredictions([], skipped)
     answers, manifest = model([image for _, image in loaded]), model.manifest
@@ -228,3 +236,10 @@ def _predict(model: SignModel, paths: list[Path], top: int) -> SignPredictions:
         for (path, _), known, chances, best in rows
     ]
     return SignPredictions(results, skipped)
+
+
+def _are_small(paths: list[Path]) -> bool:
+    sample = paths[::16]
+    with suppress(OSError):
+        return sum(path.stat().st_size for path in sample) < _SMALL_FILE_BYTES * len(sample)
+    return False

@@ -15,6 +15,8 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as JSON
 
 def printable(text: str) -> str:
     """Escape control characters, so that a file or place name cannot steer the terminal."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 

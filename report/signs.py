@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 
 from geo.cnn.signs.augment import DAMAGE, loose_view, sign_view
-from geo.cnn.signs.model import VIEW_MARGINS
+from geo.cnn.signs.member import VIEW_MARGINS
 from geo.cnn.signs.negatives import clutter, repainted
 from geo.cnn.signs.pixels import PREPROCESSING, Image, cut, whole
 from geo.cnn.signs.published import AUGMENTATIONS, SIDE, fourfold
@@ -71,9 +71,9 @@ def preprocessings(signs: Sequence[Sign]) -> Iterator[Strip]:
     """The signs before and after each preprocessing, at the size of the net that uses it."""
     yield _row("Before", [square(sign.image) for sign in signs])
     for name, net in NETS.items():
-        for key in net.preprocessing:
+        for choice, key in net.preprocessing.items():
             inputs = PREPROCESSING[key](np.stack([square(s.image, net.side) for s in signs]))
-            title = f"{key}, for {name}"
+            title = f"{choice}, for {name}"
             if inputs.shape[-1] == 4:
                 yield _row(f"{title}: colour", list(map(stretched, inputs[..., :3])))
                 yield _row(f"{title}: contrast", list(map(stretched, inputs[..., 3])))

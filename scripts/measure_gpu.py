@@ -40,7 +40,8 @@ def train_signs(net: str, pictures: int, folder: Path, device: Device, progress:
     images = NOISE.integers(0, 256, (pictures // (4 if net == "ciresan" else 1), 50, 50, 3), "u1")
     found = [Sign(image, i % 43) for i, image in enumerate(images)]
     split = Split(found, found[::8], "")
-    settings, preprocessing = signs.SignSettings(net, EPOCHS), signs.NETS[net].preprocessing[0]
+    settings = signs.SignSettings(net, EPOCHS)
+    preprocessing = settings.preprocessing_of(0)
     run = Unexported(settings, 0, preprocessing, split, range(43), {}, folder, device, progress)
     resolve_name(signs.NETS[net].trainer)(run)
 

@@ -115,7 +115,7 @@ def run_peer(nets: Path, folder: Path) -> None:
     import keras
 
     images = np.stack([cut(i, whole(i), 32) for i in map(load_image, list_folder(folder).photos)])
-    inputs = [PREPROCESSING[name](images) for name in ("lcn", "clahe")]
+    inputs = [PREPROCESSING[name](images) for name in ("fine-lcn", "clahe")]
     logits = [
         load_net(file).predict(inputs[i % 2], batch_size=64, verbose=0)
         for i, file in enumerate(sorted(nets.iterdir()))

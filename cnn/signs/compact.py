@@ -2,9 +2,10 @@
 
 Framing first spends all of the net's pixels on the sign, however the photo was cropped. The net
 has one more output, "none of these", which it learns from synthetic clutter and repainted signs.
+A glance, with a ninth of the net's arithmetic, learns the same and spares it the easy pictures.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from random import Random
 from typing import Any
@@ -17,7 +18,7 @@ from numpy.typing import NDArray
 
 from geo.cnn.blocks import conv_block
 from geo.cnn.signs.augment import loose_view, sign_view, weathered
-from geo.cnn.signs.model import LOCATOR_SIDE, VIEW_MARGINS
+from geo.cnn.signs.member import LOCATOR_SIDE, VIEW_MARGINS
 from geo.cnn.signs.negatives import clutter, repainted
 from geo.cnn.signs.pixels import Image, colour_and_contrast, cut, widened
 from geo.cnn.signs.run import Run
@@ -42,9 +43,9 @@ def train_compact(run: Run) -> None:
     def schedule(share: float) -> Schedule:
         return Schedule(max(round(share * epochs), 1), _BATCH, run.seed, min_steps=_MIN_STEPS)
 
-    def recipe(rate: float) -> Recipe:
+    def recipe(rate: float, net: Callable[[int], Any] = compact_net) -> Recipe:
         return Recipe(
-            partial(compact_net, len(run.class_ids) + 1),
+            partial(net, len(run.class_ids) + 1),
             lambda steps: ConvMuon(warm_cosine(rate, steps), weight_decay=0.05),
             keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=0.1),
             metrics=("accuracy",),
@@ -58,6 +59,8 @@ def train_compact(run: Run) -> None:
     emphasis = np.repeat([1.0, 3.0], [len(train), len(validation)])
     everything = _varied(run, [*train, *validation], emphasis)
     run.train("refit", recipe(1e-3), everything, None, schedule(0.1), "int8", start_from=net)
+    if run.is_first:
+        run.train("glance", recipe(6e-3, glance_net), varied, plain, schedule(1.5))
 
 
 def compact_net(outputs: int) -> Any:
@@ -70,6 +73,17 @@ def compact_net(outputs: int) -> Any:
     x = layers.Dense(128, use_bias=False)(layers.Dropout(0.2)(x))
     x = layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x))
     return keras.Model(picture, layers.Dense(outputs, dtype="float32")(x), name="compact")
+
+
+def glance_net(outputs: int) -> Any:
+    """Like `compact_net`, narrower, and with strides for pooling. Returns logits."""
+    picture = keras.Input((SIDE, SIDE, 4))
+    x = conv_block(picture, 16, kernel=4, stride=2)
+    x = conv_block(conv_block(x, 32, stride=2), 32)
+    x = conv_block(conv_block(x, 64, stride=2), 96, padding="valid")
+    x = layers.Dense(128, use_bias=False)(layers.Flatten()(x))
+    x = layers.ReLU()(layers.BatchNormalization(momentum=0.9)(x))
+    return keras.Model(picture, layers.Dense(outputs, dtype="float32")(x), name="glance")
 
 
 def locator_net() -> Any:

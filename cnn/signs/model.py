@@ -12,31 +12,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from geo.cnn.lite import LiteModel
 from geo.cnn.scores import softmax
-from geo.cnn.signs.pixels import PREPROCESSING, Box, Floats, Image, cut, whole, widened
+from geo.cnn.signs.member import LoadedMember, Member
+from geo.cnn.signs.pixels import Box, Floats, Image, whole
 from geo.imagery.errors import GeoError
 
 SHIPPED = Path(__file__).parents[1] / "data"
 MANIFEST = "signs.json"
 FORMAT = 1
 
-LOCATOR_SIDE = 32
-VIEW_MARGINS = (0.04, 0.0, 0.1)
-"""How much surrounds the located sign in each view. The first is the one trained on."""
-
 _SURE_LEAD = 4.0
-
-
-@dataclass(frozen=True, slots=True)
-class Member:
-    """One net of a model. Without a `locator` to find the sign, it sees the whole picture."""
-
-    net: str
-    locator: str | None
-    side: int
-    preprocessing: str
-    seed: int
+"""The lead, in log probability, with which the first net answers alone."""
+_AGREED_LEAD = 1.0
+"""The lead with which an ensemble answers after one framing each."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +32,8 @@ class Manifest:
     """All that a model is, besides its weights. `training` records how it was made.
 
     A net may have one output more than there are classes, for "none of these". A sign is known
-    when its best class has a probability of `known_from`, before calibration.
+    when its best class has a probability of `known_from`, before calibration. The first member's
+    glance answers alone where it gives a class more than `glance_from`.
     """
 
     class_ids: list[int]
@@ -52,6 +41,7 @@ class Manifest:
     members: list[Member]
     temperature: float = 1.0
     known_from: float = 0.5
+    glance_from: float = 1.0
     training: dict[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> str:
@@ -82,7 +72,7 @@ class SignModel:
 
     def __init__(self, folder: Path, manifest: Manifest | None = None) -> None:
         self.manifest = manifest or read_manifest(folder)
-        self._nets = [_Net(folder, member) for member in self.manifest.members]
+        self._members = [LoadedMember(folder, member) for member in self.manifest.members]
 
     def __call__(self, images: Sequence[Image]) -> Answers:
         """Classify RGB pictures of any size."""
@@ -92,24 +82,54 @@ class SignModel:
 
     def locate(self, image: Image) -> Box:
         """Where the first member, which must have a locator, finds the sign."""
-        return self._nets[0].locate([image])[0]
+        return self._members[0].locate([image])[0]
+
+    def glance(self, images: Sequence[Image]) -> Floats:
+        """Like `log_scores`, by the glance alone, which the first member must have."""
+        first = self._members[0]
+        assert first.glance is not None
+        return _log(softmax(first.glance(first.framed(images, first.locate(images)))))
 
     def log_scores(self, images: Sequence[Image]) -> Floats:
         """The logarithm of the members' mean probabilities, before calibration.
 
-        Most pictures are easy, so a model with a locator lets its first net look once, and asks
-        for all members and views only where that one has doubts.
+        Most pictures are easy, so a model with a locator asks in rounds: the glance, the first net,
+        all members, then all members in all framings. Each passes on only what it doubts.
         """
-        first = self._nets[0]
+        first, classes = self._members[0], len(self.manifest.class_ids)
         if first.locator is None:
-            views = [net.classify(images, list(map(whole, images))) for net in self._nets]
+            views = [member.classify(images, list(map(whole, images))) for member in self._members]
             return _log(np.mean(views, axis=0))
-        boxes = [widened(box, VIEW_MARGINS[0]) for box in first.locate(images)]
-        scores = _log(first.classify(images, boxes))
-        doubtful = _lead(scores, len(self.manifest.class_ids)) < _SURE_LEAD
-        if hard := [images[i] for i in np.flatnonzero(doubtful).tolist()]:
-            scores[doubtful] = _log(np.mean([net.consider(hard) for net in self._nets], axis=0))
+        boxes = first.locate(images)
+        inputs, left = first.framed(images, boxes), np.arange(len(images))
+        scores = np.empty((len(images), classes + 1), np.float32)
+        if first.glance is not None and self.manifest.glance_from < 1:
+            scores = _log(softmax(first.glance(inputs)))
+            left = left[sureness(scores, classes) <= self.manifest.glance_from]
+        if len(left):
+            scores[left] = _log(first.read(inputs[left]))
+            left = left[_lead(scores[left], classes) < _SURE_LEAD]
+        if len(left):
+            doubted = _pick(images, left), _pick(boxes, left), np.exp(scores[left])
+            scores[left] = _log(self._ask_all(*doubted))
         return scores
+
+    def _ask_all(self, images: list[Image], first_boxes: list[Box], first_view: Floats) -> Floats:
+        boxes, views = [first_boxes], [first_view]
+        for member in self._members[1:]:
+            boxes.append(member.locate(images))
+            views.append(member.read(member.framed(images, boxes[-1])))
+        mean: Floats = np.mean(views, axis=0)
+        left = np.arange(len(images))
+        if len(views) > 1:
+            left = left[_lead(_log(mean), len(self.manifest.class_ids)) < _AGREED_LEAD]
+        if len(left):
+            considered = [
+                member.consider(_pick(images, left), _pick(located, left), view[left])
+                for member, located, view in zip(self._members, boxes, views, strict=True)
+            ]
+            mean[left] = np.mean(considered, axis=0)
+        return mean
 
 
 def sureness(log_scores: Floats, classes: int) -> Floats:
@@ -129,50 +149,5 @@ def _log(probabilities: Floats) -> Floats:
     return np.log(np.maximum(probabilities, np.float32(1e-30)))
 
 
-class _Net:
-    def __init__(self, folder: Path, member: Member) -> None:
-        self.member = member
-        self.net = LiteModel(folder / member.net)
-        self.locator = LiteModel(folder / member.locator) if member.locator else None
-
-    def classify(self, images: Sequence[Image], boxes: Sequence[Box]) -> Floats:
-        return softmax(self.net(self._inputs(images, boxes, self.member.side)))
-
-    def consider(self, images: Sequence[Image]) -> Floats:
-        """The mean over several framings, each weighed by how sure it is to show a known sign.
-
-        The last is the picture less GTSRB's usual border, in case the locator was misled.
-        """
-        boxes = self.locate(images)
-        framings = [[widened(box, margin) for box in boxes] for margin in VIEW_MARGINS]
-        framings.append([widened(whole(image), -0.09) for image in images])
-        views = np.array([self.classify(images, framing) for framing in framings])
-        weights = views[..., :-1].sum(axis=-1, keepdims=True) + np.float32(1e-6)
-        return np.asarray((views * weights).sum(axis=0) / weights.sum(axis=0))
-
-    def locate(self, images: Sequence[Image]) -> list[Box]:
-        """The sign's box in each picture. A small sign gets a second, closer look."""
-        boxes = self._locate_within(images, list(map(whole, images)))
-        small = [
-            i
-            for i, ((left, top, right, bottom), image) in enumerate(zip(boxes, images, strict=True))
-            if min((right - left) / image.shape[1], (bottom - top) / image.shape[0]) < 0.55
-        ]
-        if small:
-            frames = [widened(boxes[i], 0.25) for i in small]
-            closer = self._locate_within([images[i] for i in small], frames)
-            for i, box in zip(small, closer, strict=True):
-                boxes[i] = box
-        return boxes
-
-    def _locate_within(self, images: Sequence[Image], frames: Sequence[Box]) -> list[Box]:
-        assert self.locator is not None
-        found = self.locator(self._inputs(images, frames, LOCATOR_SIDE))
-        found[:, 2:] = np.maximum(found[:, 2:], found[:, :2] + 0.2)
-        corners = np.array(frames).reshape(-1, 2, 2)
-        boxes = corners[:, :1] + found.reshape(-1, 2, 2) * np.diff(corners, axis=1)
-        return list(map(tuple, boxes.reshape(-1, 4).tolist()))
-
-    def _inputs(self, images: Sequence[Image], boxes: Sequence[Box], side: int) -> Floats:
-        views = [cut(image, box, side) for image, box in zip(images, boxes, strict=True)]
-        return PREPROCESSING[self.member.preprocessing](np.stack(views))
+def _pick[Item](items: Sequence[Item], numbers: NDArray[np.intp]) -> list[Item]:
+    return [items[number] for number in numbers]

@@ -4,7 +4,7 @@ A box is `(left, top, right, bottom)` in pixels, counted from the picture's oute
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 
 import cv2
 import numpy as np
@@ -63,9 +63,12 @@ def scaled(images: Image) -> Floats:
     return images.astype(np.float32) / np.float32(255)
 
 
-def local_contrast(images: Image) -> Floats:
-    """Grey, less its Gaussian-weighted local mean, over its Gaussian-weighted local deviation."""
-    return _local_contrast(images.astype(np.float32) @ _LUMA)[..., None]
+def local_contrast(images: Image, reach: float) -> Floats:
+    """Grey, less its Gaussian-weighted local mean, over its Gaussian-weighted local deviation.
+
+    `reach` is the Gaussian's own deviation, as a share of the side.
+    """
+    return _local_contrast(images.astype(np.float32) @ _LUMA, reach)[..., None]
 
 
 def clahe(images: Image) -> Floats:
@@ -78,7 +81,7 @@ def clahe(images: Image) -> Floats:
 def colour_and_contrast(images: Image) -> Floats:
     """Colour standardised over each picture, and local contrast, which sees into shadow."""
     colour = images.astype(np.float32)
-    contrast = _local_contrast(colour @ _LUMA)
+    contrast = _local_contrast(colour @ _LUMA, 0.1)
     flat = colour.reshape(len(images), -1)
     flat -= flat.mean(axis=1, keepdims=True)
     flat /= np.sqrt(np.vecdot(flat, flat) / flat.shape[1])[:, None] + 1
@@ -88,14 +91,16 @@ def colour_and_contrast(images: Image) -> Floats:
 
 PREPROCESSING: dict[str, Callable[[Image], Floats]] = {
     "scaled": scaled,
-    "lcn": local_contrast,
+    "lcn": partial(local_contrast, reach=0.1),
+    "fine-lcn": partial(local_contrast, reach=0.05),
     "clahe": clahe,
     "colour-lcn": colour_and_contrast,
 }
+"""Saved models name these, so none may change or go."""
 
 
-def _local_contrast(grey: Floats) -> Floats:
-    blur = _gaussian_rows(grey.shape[1])
+def _local_contrast(grey: Floats, reach: float) -> Floats:
+    blur = _gaussian_rows(grey.shape[1], reach)
     detail = grey - blur @ grey @ blur.T
     deviation = np.sqrt(blur @ np.square(detail) @ blur.T)
     # One grey level is added, so that rounding noise in a flat patch is not blown up.
@@ -103,9 +108,9 @@ def _local_contrast(grey: Floats) -> Floats:
 
 
 @cache
-def _gaussian_rows(side: int) -> Floats:
-    """Row `i` weighs the pixels round pixel `i`, with a deviation of a tenth of the side."""
+def _gaussian_rows(side: int, reach: float) -> Floats:
+    """Row `i` weighs the pixels round pixel `i`."""
     offsets = np.arange(side)[:, None] - np.arange(side)
-    weights = np.exp(-0.5 * (offsets / (side / 10)) ** 2)
+    weights = np.exp(-0.5 * (offsets / (side * reach)) ** 2)
     weights[weights < 1e-6] = 0  # Denormal numbers are very slow.
     return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)

@@ -20,7 +20,7 @@ from geo.imagery.signs.split import Split
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """A recipe trains the step `net`, and may add a `locator` before it and a `refit` after it.
+    """A recipe trains the step `net`, and may add a `locator`, a `refit` and a `glance`.
 
     `mirrored` gives the class of a class's mirror image, where that is known.
     """
@@ -34,6 +34,11 @@ class Run:
     folder: Path
     device: Device
     progress: Progress
+
+    @property
+    def is_first(self) -> bool:
+        """Whether this member is the first of its model, the only one whose glance is used."""
+        return self.seed == self.settings.seed
 
     def labels(self, signs: Sequence[Sign]) -> NDArray[np.intp]:
         """The number of the net's output for each sign."""

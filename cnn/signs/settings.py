@@ -8,18 +8,23 @@ from geo.imagery.errors import UsageError
 
 @dataclass(frozen=True, slots=True)
 class Net:
-    """`trainer` names a function of a `Run`. An ensemble takes each `preprocessing` in turn."""
+    """`trainer` names a function of a `Run`.
+
+    `preprocessing` maps each choice to its name in `PREPROCESSING`. An ensemble takes them in turn.
+    """
 
     trainer: str
     side: int
     epochs: int
-    preprocessing: tuple[str, ...]
+    preprocessing: dict[str, str]
 
 
 NETS = {
-    "compact": Net("geo.cnn.signs.compact:train_compact", 40, 12, ("colour-lcn",)),
-    "ciresan": Net("geo.cnn.signs.published:train_ciresan", 32, 50, ("lcn", "clahe")),
-    "inception": Net("geo.cnn.signs.published:train_inception", 32, 350, ("scaled",)),
+    "compact": Net("geo.cnn.signs.compact:train_compact", 40, 12, {"colour-lcn": "colour-lcn"}),
+    "ciresan": Net(
+        "geo.cnn.signs.published:train_ciresan", 32, 50, {"lcn": "fine-lcn", "clahe": "clahe"}
+    ),
+    "inception": Net("geo.cnn.signs.published:train_inception", 32, 350, {"scaled": "scaled"}),
 }
 AUGMENT_NAMES = ("zoom", "sharpen", "contrast", "translate", "rotate", "salt-pepper", "replicate")
 
@@ -62,3 +67,8 @@ class SignSettings:
     @property
     def epoch_count(self) -> int:
         return NETS[self.net].epochs if self.epochs is None else self.epochs
+
+    def preprocessing_of(self, member: int) -> str:
+        """The name in `PREPROCESSING` of what the member with this number sees."""
+        choices = NETS[self.net].preprocessing
+        return choices[self.preprocessing or list(choices)[member % len(choices)]]

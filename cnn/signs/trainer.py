@@ -10,7 +10,8 @@ from pkgutil import resolve_name
 
 from filelock import FileLock, Timeout
 
-from geo.cnn.signs.model import MANIFEST, Manifest, Member, SignModel
+from geo.cnn.signs.member import Member
+from geo.cnn.signs.model import MANIFEST, Manifest, SignModel
 from geo.cnn.signs.run import Run
 from geo.cnn.signs.scoring import Score, calibrated, score
 from geo.cnn.signs.settings import NETS, SignSettings
@@ -57,8 +58,7 @@ def train_model(
     data_id = fingerprint([*split.train, *split.validation])
     runs = []
     for i in range(settings.members):
-        preprocessing = settings.preprocessing or net.preprocessing[i % len(net.preprocessing)]
-        seed = settings.seed + i
+        preprocessing, seed = settings.preprocessing_of(i), settings.seed + i
         where = folder / "runs" / _run_name(settings, preprocessing, seed, data_id)
         run = Run(
             settings, seed, preprocessing, split, class_ids, mirrored, where, device, progress
@@ -95,13 +95,14 @@ def _run_name(settings: SignSettings, preprocessing: str, seed: int, data_id: st
 
 
 def _member(run: Run, step: str) -> Member:
-    locator = run.exported("locator")
+    locator, glance = run.exported("locator"), run.exported("glance")
     return Member(
         str(run.exported(step)),
         str(locator) if locator.exists() else None,
         NETS[run.settings.net].side,
         run.preprocessing,
         run.seed,
+        str(glance) if run.is_first and glance.exists() else None,
     )
 
 
@@ -125,14 +126,12 @@ def _save(manifest: Manifest, folder: Path) -> Manifest:
 
     with FileLock(folder / ".lock"):
         members = [
-            replace(
-                member, net=copied(member.net), locator=member.locator and copied(member.locator)
-            )
+            Member(**asdict(member) | {role: copied(file) for role, file in member.files.items()})
             for member in manifest.members
         ]
         saved = replace(manifest, members=members)
         write_whole(folder / MANIFEST, lambda path: path.write_text(saved.to_json()))
-        used = {name for member in members for name in (member.net, member.locator)}
+        used = {name for member in members for name in member.files.values()}
         for file in folder.glob("signs-*-seed*.tflite"):
             if file.name not in used:
                 file.unlink()

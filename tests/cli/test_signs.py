@@ -4,6 +4,8 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
+from random import Random
 
 import cv2
 import numpy as np
@@ -13,7 +15,8 @@ from typer.testing import CliRunner
 
 from geo.api.signs import load_sign_model, predict_signs
 from geo.cli.main import app
-from geo.cnn.signs.model import SHIPPED, read_manifest
+from geo.cnn.signs.augment import weathered
+from geo.cnn.signs.model import SHIPPED, SignModel, read_manifest
 from geo.cnn.signs.scoring import score
 from geo.imagery.errors import GeoError
 from geo.imagery.signs.reader import read_signs
@@ -42,6 +45,16 @@ def drawn(class_id, seed=0, margins=(25, 25, 25, 25)):
     return image
 
 
+def worn_signs():
+    """From plain to unreadable, so that each round of asking gets some."""
+    rng, classes = Random(0), (NO_ENTRY, PRIORITY_ROAD, AHEAD_ONLY)
+    pictures = [cv2.resize(drawn(classes[seed % 3], seed), (48, 48)) for seed in range(90)]
+    for times, picture in enumerate(pictures):
+        for _ in range(times // 15):
+            picture[:] = weathered(picture, rng)
+    return pictures
+
+
 def geo(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
@@ -68,6 +81,8 @@ def test_train_the_default_net_then_predict(data, tmp_path):
     assert "near-duplicates" in notes and "Device: " in notes
     assert (report["test"]["accuracy"]["value"], report["test"]["accuracy"]["images"]) == (1, 8)
     assert report["test"]["others_not_known"]["images"] == 4
+    manifest = read_manifest(tmp_path / "models/signs-compact")
+    assert manifest.members[0].glance and manifest.known_from <= manifest.glance_from < 1
     shutil.rmtree(tmp_path / "models/signs-compact/runs")
     options = "--model", "signs-compact", "--workspace", tmp_path, "--json"
     results = json.loads(geo("predict", "signs", data / "test/17", *options).stdout)["results"]
@@ -83,7 +98,7 @@ def test_an_ensemble_reuses_the_members_there_are(data, tmp_path):
     assert history.read_text() == first
     assert [member["seed"] for member in report["members"]] == [0, 1]
     members = read_manifest(folder).members
-    assert [member.preprocessing for member in members] == ["lcn", "clahe"]
+    assert [member.preprocessing for member in members] == ["fine-lcn", "clahe"]
 
     import keras
 
@@ -134,6 +149,36 @@ def test_pictures_of_no_sign_are_not_known():
 def test_the_shipped_model_on_real_signs(real_data):
     result = score(load_sign_model(), read_signs(real_data / "gtsrb-sample", with_test=True).test)
     assert result.accuracy.value > 0.99 and result.known.value > 0.95
+
+
+def test_the_glance_answers_alone_only_where_it_is_sure():
+    pictures = [*worn_signs(), np.zeros((40, 40, 3), np.uint8)]
+    model = load_sign_model()
+    glances, classes = model.glance(pictures), len(model.manifest.class_ids)
+    sure = np.exp(glances[:, :classes].max(axis=1)) > model.manifest.glance_from
+    assert sure.any() and not sure.all()
+    without = SignModel(SHIPPED, replace(model.manifest, glance_from=1.0)).log_scores(pictures)
+    expected = np.where(sure[:, None], glances, without)
+    np.testing.assert_allclose(model.log_scores(pictures), expected, atol=1e-3)
+
+
+def test_an_answer_does_not_depend_on_the_other_pictures():
+    pictures, model = worn_signs(), load_sign_model()
+    alone = np.concatenate([model([picture]).probabilities for picture in pictures])
+    np.testing.assert_allclose(model(pictures).probabilities, alone, atol=1e-3)
+
+
+def test_a_model_saved_without_a_glance_opens(tmp_path):
+    shutil.copytree(SHIPPED, tmp_path, dirs_exist_ok=True)
+    fields = json.loads((tmp_path / "signs.json").read_text())
+    del fields["glance_from"]
+    for member in fields["members"]:
+        if glance := member.pop("glance"):
+            (tmp_path / glance).unlink()
+    (tmp_path / "signs.json").write_text(json.dumps(fields))
+    answers = load_sign_model(tmp_path)([drawn(NO_ENTRY), drawn(AHEAD_ONLY)])
+    assert answers.probabilities.argmax(axis=1).tolist() == [NO_ENTRY, AHEAD_ONLY]
+    assert answers.known.all()
 
 
 def test_the_shipped_model_is_small():

@@ -11,6 +11,7 @@ from geo.cnn.scores import Share, fit_temperature
 from geo.cnn.signs import pixels, published
 from geo.cnn.signs.augment import loose_view, sign_view
 from geo.cnn.signs.negatives import clutter, repainted
+from geo.cnn.signs.scoring import GLANCE_SHARE, glance_threshold
 from geo.cnn.signs.settings import AUGMENT_NAMES, SignSettings
 from geo.imagery.errors import UsageError
 
@@ -23,19 +24,28 @@ def test_cut_is_a_slice_or_an_average():
     assert np.abs(pixels.cut(NOISE[0], (0, 0, 32, 32), 8) - means).max() <= 0.5
 
 
-def test_local_contrast_matches_scipy():
+def local_contrast(image, deviation_px):
     def blur(values):
         def gaussian(x):
-            return ndimage.gaussian_filter(x, 3.2, mode="constant", truncate=6)
+            return ndimage.gaussian_filter(x, deviation_px, mode="constant", truncate=6)
 
         return gaussian(values) / gaussian(np.ones_like(values))
 
-    grey = NOISE[1] @ np.array([0.299, 0.587, 0.114])
+    grey = image @ np.array([0.299, 0.587, 0.114])
     detail = grey - blur(grey)
-    expected = detail / (np.sqrt(blur(detail**2)) + 1)
-    np.testing.assert_allclose(pixels.local_contrast(NOISE)[1, ..., 0], expected, atol=1e-3)
+    return detail / (np.sqrt(blur(detail**2)) + 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "deviation_px"), [("lcn", 3.2), ("fine-lcn", 1.6), ("colour-lcn", 3.2)]
+)
+def test_the_local_contrast_that_a_saved_model_names_matches_scipy(name, deviation_px):
+    found = pixels.PREPROCESSING[name](NOISE)[1, ..., -1]
+    np.testing.assert_allclose(found, local_contrast(NOISE[1], deviation_px), atol=1e-3)
+
+
+def test_colour_is_standardised():
     both = pixels.colour_and_contrast(NOISE)[1]
-    np.testing.assert_allclose(both[..., 3], expected, atol=1e-3)
     colour = (NOISE[1] - NOISE[1].mean()) / (NOISE[1].std() + 1)
     np.testing.assert_allclose(both[..., :3], colour, atol=1e-3)
 
@@ -117,6 +127,19 @@ def test_the_temperature_is_recovered():
     logits = rng.normal(0, 3, (5000, 6))
     labels = rng.multinomial(1, special.softmax(logits / 2, axis=1)).argmax(axis=1)
     assert fit_temperature(logits, labels) == pytest.approx(2, rel=0.05)
+
+
+@given(st.integers(0, 2**32 - 1), st.floats(0, 0.5))
+def test_the_glance_answers_no_held_out_sign_wrongly(seed, error_rate):
+    rng = np.random.default_rng(seed)
+    probabilities = rng.dirichlet(np.full(5, 0.3), 200)
+    best, sure = probabilities[:, :4].argmax(axis=1), probabilities[:, :4].max(axis=1)
+    wrong = rng.random(200) < error_rate**3
+    threshold = glance_threshold(np.log(probabilities), (best + wrong) % 4)
+    answered = sure > threshold + 1e-9
+    assert not wrong[answered].any()
+    surer_than_any_mistake = (sure > sure[wrong].max(initial=0)).sum()
+    assert answered.sum() == min(surer_than_any_mistake, round(200 * GLANCE_SHARE))
 
 
 def test_few_faultless_samples_do_not_give_certainty():
