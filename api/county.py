@@ -8,15 +8,16 @@ import numpy as np
 
 from geo.api.models import model_folder
 from geo.api.paths import PathLike
+from geo.bench.metrics import Bootstrap
 from geo.cnn.county.settings import CountySettings
-from geo.cnn.scores import Share, balanced_accuracy, calibration_error
+from geo.cnn.scores import balanced_accuracy, calibration_error
 from geo.county.model import prior_of
 from geo.county.study import CountyStudy, publish
 from geo.county.vote import Probabilities
 from geo.imagery.errors import GeoError
 from geo.imagery.labels import label_places
 from geo.imagery.progress import Progress, silent
-from geo.imagery.splits import NoSplitError, Role
+from geo.imagery.splits import NoSplitError, Role, resampling_units
 from geo.retrieval.methods import default_method
 from geo.retrieval.references import Stage
 from geo.workspace.location import workspace_folder
@@ -26,7 +27,10 @@ from geo.workspace.splits import Survey
 
 @dataclass(frozen=True)
 class CountyScore:
-    """One way of naming regions, on places that it did not learn from."""
+    """One way of naming regions, on places that it did not learn from.
+
+    The interval is the bench's, which draws neighbouring places together.
+    """
 
     method: str
     places: int
@@ -105,7 +109,8 @@ def train_county(
     answers[settings.net] = study.probabilities(settings, places)
     if blend:
         answers[f"{settings.net} + {method} vote"] = blend(answers[settings.net], votes)
-    scores = [_score(row, found, truth) for row, found in answers.items() if len(truth)]
+    units = resampling_units(survey.points_m[tested], [survey.sequences[row] for row in tested])
+    scores = [_score(row, found, truth, units) for row, found in answers.items() if len(truth)]
 
     model = study.model(settings, refit=True)
     record = model.manifest.training | {
@@ -128,8 +133,11 @@ def train_county(
     )
 
 
-def _score(method: str, probabilities: Probabilities, truth: np.ndarray) -> CountyScore:
+def _score(
+    method: str, probabilities: Probabilities, truth: np.ndarray, units: np.ndarray
+) -> CountyScore:
     right = probabilities.argmax(axis=1) == truth
-    share, error = Share.of(right), calibration_error(probabilities.max(axis=1), right)
+    interval = Bootstrap(units, seed=0).interval(right)
+    error = calibration_error(probabilities.max(axis=1), right)
     balanced = balanced_accuracy(truth, right)
-    return CountyScore(method, len(truth), share.value, share.interval, balanced, error)
+    return CountyScore(method, len(truth), float(right.mean()), interval, balanced, error)

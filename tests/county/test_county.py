@@ -157,6 +157,8 @@ def test_regions_that_were_held_out_whole_are_reported(towns, tmp_path, monkeypa
     assert 0 < lost < plain.places and note in said
     result = api.bench("county", BenchSettings(("spatial",), epochs=1), methods="small")
     assert f"County, spatial: {note}" in result.notes
+    row = next(row for row in result.county if row.method == plain.method)
+    assert plain.accuracy_interval == pytest.approx(row.accuracy_interval)
 
 
 def test_the_pretrained_head_starts_as_the_nearest_mean():
