@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from geo.api.models import find_model, model_folder
 from geo.api.paths import PathLike, as_paths
-from geo.cnn.signs.settings import SignSettings
+from geo.cnn.signs.settings import KNOWN_SHARE, SignSettings
 from geo.imagery.errors import GeoError, PhotoError, UsageError
 from geo.imagery.photo import Skipped
 from geo.imagery.progress import Progress, silent
@@ -98,6 +98,7 @@ def train_signs(
     *,
     name: str | None = None,
     test: bool = False,
+    known_share: float = KNOWN_SHARE,
     workspace: PathLike | None = None,
     progress: Progress = silent,
     notify: Callable[[str], None] | None = None,
@@ -106,6 +107,7 @@ def train_signs(
 
     The same call again resumes, or returns at once if the training is done. The test set is read
     only with `test`. `notify` is told of the data, the split and the device before training starts.
+    `known_share` of the validation signs will be called known; changing it trains nothing anew.
     """
     from geo.cnn.signs.model import MANIFEST, SignModel
     from geo.cnn.signs.scoring import score
@@ -115,6 +117,8 @@ def train_signs(
     from geo.imagery.signs.records import USUAL_BOX
     from geo.imagery.signs.split import split_signs
 
+    if not 0 < known_share <= 1:
+        raise UsageError("The share of known signs must be above 0 and at most 1, such as 0.97.")
     settings, tell = settings or SignSettings(), notify or (lambda _: None)
     name = f"signs-{settings.net}" if name is None else name
     folder = model_folder(name, workspace)
@@ -135,7 +139,9 @@ def train_signs(
         )
     device = choose_device()
     tell(f"Device: {device}")
-    manifest, validation = train_model(signs, split, settings, folder, device, progress)
+    manifest, validation = train_model(
+        signs, split, settings, folder, device, progress, known_share
+    )
 
     alone = manifest.members if test and settings.members > 1 else []
     return SignTraining(

@@ -77,6 +77,14 @@ def train_cnn(
         str | None,
         typer.Option(metavar="3,17", help="Classes to keep from the net, as unknown.", **_SIGNS),
     ] = None,
+    known_share: Annotated[
+        float | None,
+        typer.Option(
+            help="How many validation signs to call known. Less catches more unknown signs. "
+            f"Default: {sign_nets.KNOWN_SHARE}.",
+            **_SIGNS,
+        ),
+    ] = None,
     test: Annotated[
         bool,
         typer.Option("--test", help="Score on the test set. Choose settings without it.", **_SIGNS),
@@ -90,9 +98,12 @@ def train_cnn(
     for_county = _given(split=split, weights=weights, activation=activation, towers=towers)
     for_signs = _given(members=members, l2=l2, batch_norm=batch_norm or None)
     run: dict[str, Any] = {"name": name, "workspace": workspace, "notify": note}
+    calibration = _given(known_share=known_share)
     if task == "county":
         others = {"preprocess": preprocess, "augment": augment, "leave_out": leave_out}
-        refuse_options("geo train-cnn signs", data=data, test=test, **others, **for_signs)
+        refuse_options(
+            "geo train-cnn signs", data=data, test=test, **others, **for_signs, **calibration
+        )
         settings = county_nets.CountySettings(**shared, **for_county)
         with progress_bars() as progress:
             trained = api.train_county(settings, regions=regions, progress=progress, **run)
@@ -112,7 +123,7 @@ def train_cnn(
         **shared, **for_signs, preprocessing=preprocess, augment=_items(augment), leave_out=left_out
     )
     with progress_bars() as progress:
-        taught = api.train_signs(data, recipe, test=test, progress=progress, **run)
+        taught = api.train_signs(data, recipe, test=test, progress=progress, **run, **calibration)
     signs.print_training(taught, as_json)
     if report:
         save_report(api.show_training(task, taught.folder, data=data, test=test), report)

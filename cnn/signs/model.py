@@ -21,10 +21,11 @@ SHIPPED = Path(__file__).parents[1] / "data"
 MANIFEST = "signs.json"
 FORMAT = 1
 
-_SURE_LEAD = 4.0
-"""The lead, in log probability, with which the first net answers alone."""
-_AGREED_LEAD = 1.0
-"""The lead with which an ensemble answers after one framing each."""
+# The lead in log probability with which each round of asking answers, chosen on validation. With
+# less, the glance would call more unknown signs known, and an ensemble would change its classes.
+_GLANCE_LEAD = 4.25
+_FIRST_NET_LEAD = 4.0
+_ENSEMBLE_LEAD = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +33,7 @@ class Manifest:
     """All that a model is, besides its weights. `training` records how it was made.
 
     A net may have one output more than there are classes, for "none of these". A sign is known
-    when its best class has a probability of `known_from`, before calibration. The first member's
-    glance answers alone where it gives a class more than `glance_from`.
+    when its best class has a probability of `known_from`, before calibration.
     """
 
     class_ids: list[int]
@@ -41,7 +41,6 @@ class Manifest:
     members: list[Member]
     temperature: float = 1.0
     known_from: float = 0.5
-    glance_from: float = 1.0
     training: dict[str, Any] = field(default_factory=dict)
 
     def to_json(self) -> str:
@@ -84,13 +83,7 @@ class SignModel:
         """Where the first member, which must have a locator, finds the sign."""
         return self._members[0].locate([image])[0]
 
-    def glance(self, images: Sequence[Image]) -> Floats:
-        """Like `log_scores`, by the glance alone, which the first member must have."""
-        first = self._members[0]
-        assert first.glance is not None
-        return _log(softmax(first.glance(first.framed(images, first.locate(images)))))
-
-    def log_scores(self, images: Sequence[Image]) -> Floats:
+    def log_scores(self, images: Sequence[Image], glance: bool = True) -> Floats:
         """The logarithm of the members' mean probabilities, before calibration.
 
         Most pictures are easy, so a model with a locator asks in rounds: the glance, the first net,
@@ -103,12 +96,13 @@ class SignModel:
         boxes = first.locate(images)
         inputs, left = first.framed(images, boxes), np.arange(len(images))
         scores = np.empty((len(images), classes + 1), np.float32)
-        if first.glance is not None and self.manifest.glance_from < 1:
+        if glance and first.glance is not None:
             scores = _log(softmax(first.glance(inputs)))
-            left = left[sureness(scores, classes) <= self.manifest.glance_from]
+            unknown = sureness(scores, classes) < self.manifest.known_from
+            left = left[unknown | (_lead(scores, classes) < _GLANCE_LEAD)]
         if len(left):
             scores[left] = _log(first.read(inputs[left]))
-            left = left[_lead(scores[left], classes) < _SURE_LEAD]
+            left = left[_lead(scores[left], classes) < _FIRST_NET_LEAD]
         if len(left):
             doubted = _pick(images, left), _pick(boxes, left), np.exp(scores[left])
             scores[left] = _log(self._ask_all(*doubted))
@@ -122,7 +116,7 @@ class SignModel:
         mean: Floats = np.mean(views, axis=0)
         left = np.arange(len(images))
         if len(views) > 1:
-            left = left[_lead(_log(mean), len(self.manifest.class_ids)) < _AGREED_LEAD]
+            left = left[_lead(_log(mean), len(self.manifest.class_ids)) < _ENSEMBLE_LEAD]
         if len(left):
             considered = [
                 member.consider(_pick(images, left), _pick(located, left), view[left])

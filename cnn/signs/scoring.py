@@ -4,18 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from geo.cnn.scores import Floats, Share, calibration_error, fit_temperature
+from geo.cnn.scores import Share, calibration_error, fit_temperature
 from geo.cnn.signs.model import Manifest, SignModel, sureness
 from geo.imagery.errors import GeoError
 from geo.imagery.signs.records import Sign
-
-KNOWN_SHARE = 0.975
-"""The share of held-out signs that the threshold for `known` lets through."""
-
-GLANCE_SHARE = 0.9
-"""The glance answers at most this share of held-out signs."""
 
 BATCH = 64
 
@@ -34,26 +27,18 @@ class Score:
     calibration_error: float
 
 
-def calibrated(model: SignModel, held_out: Sequence[Sign]) -> Manifest:
-    """The model's manifest, with a temperature and thresholds fitted on signs new to it."""
-    scores = np.concatenate([model.log_scores(batch) for batch in batches(held_out)])
+def calibrated(model: SignModel, held_out: Sequence[Sign], known_share: float) -> Manifest:
+    """The model's manifest, with a temperature and a threshold fitted on signs new to it.
+
+    The threshold lets `known_share` of them through. The glance, which relies on it, is not asked.
+    """
+    scores = np.concatenate([model.log_scores(b, glance=False) for b in batches(held_out)])
     labels = np.searchsorted(model.manifest.class_ids, [sign.class_id for sign in held_out])
     sure = sureness(scores, len(model.manifest.class_ids))
     # However weak the net, a sign is not known while "none of these" may be ahead.
-    threshold = max(float(np.quantile(sure, 1 - KNOWN_SHARE)), 0.5)
+    threshold = max(float(np.quantile(sure, 1 - known_share)), 0.5)
     temperature = fit_temperature(scores, labels)
-    fitted = replace(model.manifest, temperature=temperature, known_from=threshold)
-    if not fitted.members[0].glance:
-        return fitted
-    glances = np.concatenate([model.glance(batch) for batch in batches(held_out)])
-    return replace(fitted, glance_from=max(glance_threshold(glances, labels), threshold))
-
-
-def glance_threshold(log_scores: Floats, labels: NDArray[np.intp]) -> float:
-    """The probability above which the glance made no mistake, raised to fit `GLANCE_SHARE`."""
-    sure = sureness(log_scores, log_scores.shape[1] - 1)
-    wrong = log_scores[:, :-1].argmax(axis=1) != labels
-    return float(sure[wrong].max(initial=np.quantile(sure, 1 - GLANCE_SHARE)))
+    return replace(model.manifest, temperature=temperature, known_from=threshold)
 
 
 def score(model: SignModel, signs: Sequence[Sign]) -> Score:

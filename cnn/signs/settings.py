@@ -27,6 +27,8 @@ NETS = {
     "inception": Net("geo.cnn.signs.published:train_inception", 32, 350, {"scaled": "scaled"}),
 }
 AUGMENT_NAMES = ("zoom", "sharpen", "contrast", "translate", "rotate", "salt-pepper", "replicate")
+KNOWN_SHARE = 0.97
+"""The share of held-out signs that the threshold for `known` lets through, by default."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from geo.cnn.signs.member import Member
 from geo.cnn.signs.model import MANIFEST, Manifest, SignModel
 from geo.cnn.signs.run import Run
 from geo.cnn.signs.scoring import Score, calibrated, score
-from geo.cnn.signs.settings import NETS, SignSettings
+from geo.cnn.signs.settings import KNOWN_SHARE, NETS, SignSettings
 from geo.cnn.training import read_history
 from geo.cnn.training_device import Device
 from geo.imagery.errors import GeoError, UsageError
@@ -47,6 +47,7 @@ def train_model(
     folder: Path,
     device: Device,
     progress: Progress,
+    known_share: float = KNOWN_SHARE,
 ) -> tuple[Manifest, Score]:
     """Train what is not trained yet and write the model. Returns its score on held-out signs.
 
@@ -73,13 +74,14 @@ def train_model(
     progress("Calibrating", 0, 1)
     names = [data.class_names[i] for i in class_ids]
     unfitted = Manifest(class_ids, names, [_member(run, "net") for run in runs])
-    manifest = calibrated(SignModel(folder, unfitted), split.validation)
+    manifest = calibrated(SignModel(folder, unfitted), split.validation, known_share)
     held_out = score(SignModel(folder, manifest), split.validation)
     progress("Calibrating", 1, 1)
     training = {
         "settings": asdict(replace(settings, epochs=settings.epoch_count)),
         "data": {"layout": data.layout, "fingerprint": data_id, "split": split.how},
         "pictures": {"training": len(split.train), "validation": len(split.validation)},
+        "known_share": known_share,
         "device": str(device),
         "validation_accuracy": held_out.accuracy.value,
         "runs": {run.folder.name: _effort(run) for run in runs},

@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from random import Random
 
 import cv2
@@ -16,10 +15,11 @@ from typer.testing import CliRunner
 from geo.api.signs import load_sign_model, predict_signs
 from geo.cli.main import app
 from geo.cnn.signs.augment import weathered
-from geo.cnn.signs.model import SHIPPED, SignModel, read_manifest
-from geo.cnn.signs.scoring import score
+from geo.cnn.signs.model import SHIPPED, read_manifest
+from geo.cnn.signs.scoring import calibrated, score
 from geo.imagery.errors import GeoError
 from geo.imagery.signs.reader import read_signs
+from geo.imagery.signs.records import Sign
 
 RED, BLUE, WHITE, YELLOW = (200, 25, 35), (20, 70, 170), (240, 240, 240), (245, 190, 20)
 NO_ENTRY, PRIORITY_ROAD, AHEAD_ONLY = 17, 12, 35
@@ -81,8 +81,7 @@ def test_train_the_default_net_then_predict(data, tmp_path):
     assert "near-duplicates" in notes and "Device: " in notes
     assert (report["test"]["accuracy"]["value"], report["test"]["accuracy"]["images"]) == (1, 8)
     assert report["test"]["others_not_known"]["images"] == 4
-    manifest = read_manifest(tmp_path / "models/signs-compact")
-    assert manifest.members[0].glance and manifest.known_from <= manifest.glance_from < 1
+    assert read_manifest(tmp_path / "models/signs-compact").members[0].glance
     shutil.rmtree(tmp_path / "models/signs-compact/runs")
     options = "--model", "signs-compact", "--workspace", tmp_path, "--json"
     results = json.loads(geo("predict", "signs", data / "test/17", *options).stdout)["results"]
@@ -151,15 +150,21 @@ def test_the_shipped_model_on_real_signs(real_data):
     assert result.accuracy.value > 0.99 and result.known.value > 0.95
 
 
-def test_the_glance_answers_alone_only_where_it_is_sure():
-    pictures = [*worn_signs(), np.zeros((40, 40, 3), np.uint8)]
-    model = load_sign_model()
-    glances, classes = model.glance(pictures), len(model.manifest.class_ids)
-    sure = np.exp(glances[:, :classes].max(axis=1)) > model.manifest.glance_from
-    assert sure.any() and not sure.all()
-    without = SignModel(SHIPPED, replace(model.manifest, glance_from=1.0)).log_scores(pictures)
-    expected = np.where(sure[:, None], glances, without)
-    np.testing.assert_allclose(model.log_scores(pictures), expected, atol=1e-3)
+def test_the_glance_takes_only_known_signs_and_changes_no_class():
+    pictures, model = [*worn_signs(), np.zeros((40, 40, 3), np.uint8)], load_sign_model()
+    quick, slow = model.log_scores(pictures), model.log_scores(pictures, glance=False)
+    glanced = np.abs(quick - slow).max(axis=1) > 0.01
+    assert 10 < glanced.sum() < 80 and model(pictures).known[glanced].all()
+    assert quick.argmax(axis=1).tolist() == slow.argmax(axis=1).tolist()
+
+
+def test_the_threshold_lets_the_chosen_share_through():
+    worn = [Sign(picture, NO_ENTRY) for picture in worn_signs()]
+    for share in (0.3, 0.6):
+        scores = load_sign_model().log_scores([sign.image for sign in worn], glance=False)
+        threshold = calibrated(load_sign_model(), worn, share).known_from
+        known = np.exp(scores[:, :-1].max(axis=1)) >= threshold
+        assert known.mean() == pytest.approx(share, abs=0.02)
 
 
 def test_an_answer_does_not_depend_on_the_other_pictures():
@@ -171,7 +176,6 @@ def test_an_answer_does_not_depend_on_the_other_pictures():
 def test_a_model_saved_without_a_glance_opens(tmp_path):
     shutil.copytree(SHIPPED, tmp_path, dirs_exist_ok=True)
     fields = json.loads((tmp_path / "signs.json").read_text())
-    del fields["glance_from"]
     for member in fields["members"]:
         if glance := member.pop("glance"):
             (tmp_path / glance).unlink()
@@ -220,6 +224,8 @@ def test_bad_calls_give_messages(data, tmp_path):
         train(data, tmp_path, "--name", "../elsewhere")
     with pytest.raises(GeoError, match="no class 3"):
         train(data, tmp_path, "--leave-out", 3)
+    with pytest.raises(GeoError, match="share of known signs"):
+        train(data, tmp_path, "--known-share", 97)
     (tmp_path / "signs.json").write_text("[]")
     with pytest.raises(GeoError, match="damaged"):
         predict_signs(data, tmp_path)

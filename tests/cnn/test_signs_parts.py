@@ -11,7 +11,6 @@ from geo.cnn.scores import Share, fit_temperature
 from geo.cnn.signs import pixels, published
 from geo.cnn.signs.augment import loose_view, sign_view
 from geo.cnn.signs.negatives import clutter, repainted
-from geo.cnn.signs.scoring import GLANCE_SHARE, glance_threshold
 from geo.cnn.signs.settings import AUGMENT_NAMES, SignSettings
 from geo.imagery.errors import UsageError
 
@@ -127,19 +126,6 @@ def test_the_temperature_is_recovered():
     logits = rng.normal(0, 3, (5000, 6))
     labels = rng.multinomial(1, special.softmax(logits / 2, axis=1)).argmax(axis=1)
     assert fit_temperature(logits, labels) == pytest.approx(2, rel=0.05)
-
-
-@given(st.integers(0, 2**32 - 1), st.floats(0, 0.5))
-def test_the_glance_answers_no_held_out_sign_wrongly(seed, error_rate):
-    rng = np.random.default_rng(seed)
-    probabilities = rng.dirichlet(np.full(5, 0.3), 200)
-    best, sure = probabilities[:, :4].argmax(axis=1), probabilities[:, :4].max(axis=1)
-    wrong = rng.random(200) < error_rate**3
-    threshold = glance_threshold(np.log(probabilities), (best + wrong) % 4)
-    answered = sure > threshold + 1e-9
-    assert not wrong[answered].any()
-    surer_than_any_mistake = (sure > sure[wrong].max(initial=0)).sum()
-    assert answered.sum() == min(surer_than_any_mistake, round(200 * GLANCE_SHARE))
 
 
 def test_few_faultless_samples_do_not_give_certainty():
