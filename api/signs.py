@@ -32,7 +32,7 @@ __all__ = [
 ]
 
 _MAX_BATCH = 128
-_SMALL_FILE_BYTES = 16_000
+_SMALL_FILE_BYTES = 32_000
 _loading_small = threading.Lock()
 
 
@@ -225,10 +225,12 @@ def _predict(model: SignModel, paths: list[Path], top: int) -> SignPredictions:
 
     loaded, skipped = [], []
     # Loading a small file is mostly Python's work. Threads that do it at once only trade the GIL.
-    with _loading_small if _are_small(paths) else nullcontext():
-        for path in paths:
+    sources = list(map(_read_if_small, paths))
+    mostly_small = sum(isinstance(source, bytes) for source in sources) > 0.8 * len(sources)
+    with _loading_small if mostly_small else nullcontext():
+        for path, source in zip(paths, sources, strict=True):
             try:
-                loaded.append((path, load_image(path, SHORT_SIDE_PX)))
+                loaded.append((path, load_image(source, SHORT_SIDE_PX)))
             except PhotoError as error:
                 skipped.append(Skipped(path, str(error)))
     if not loaded:
@@ -244,8 +246,9 @@ def _predict(model: SignModel, paths: list[Path], top: int) -> SignPredictions:
     return SignPredictions(results, skipped)
 
 
-def _are_small(paths: list[Path]) -> bool:
-    sample = paths[::16]
-    with suppress(OSError):
-        return sum(path.stat().st_size for path in sample) < _SMALL_FILE_BYTES * len(sample)
-    return False
+def _read_if_small(path: Path) -> Path | bytes:
+    """`load_image` says what is wrong with a file that cannot be read."""
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        if os.fstat(file.fileno()).st_size < _SMALL_FILE_BYTES:
+            return file.readall()
+    return path

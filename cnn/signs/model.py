@@ -87,7 +87,7 @@ class SignModel:
         """The logarithm of the members' mean probabilities, before calibration.
 
         Most pictures are easy, so a model with a locator asks in rounds: the glance, the first net,
-        all members, then all members in all framings. Each passes on only what it doubts.
+        one more member at a time, then all in all framings. Each passes on only what it doubts.
         """
         first, classes = self._members[0], len(self.manifest.class_ids)
         if first.locator is None:
@@ -104,25 +104,26 @@ class SignModel:
             scores[left] = _log(first.read(inputs[left]))
             left = left[_lead(scores[left], classes) < _FIRST_NET_LEAD]
         if len(left):
-            doubted = _pick(images, left), _pick(boxes, left), np.exp(scores[left])
-            scores[left] = _log(self._ask_all(*doubted))
+            doubted = _pick(images, left), [_pick(boxes, left)], [np.exp(scores[left])]
+            scores[left] = _log(self._ask_others(*doubted))
         return scores
 
-    def _ask_all(self, images: list[Image], first_boxes: list[Box], first_view: Floats) -> Floats:
-        boxes, views = [first_boxes], [first_view]
-        for member in self._members[1:]:
-            boxes.append(member.locate(images))
-            views.append(member.read(member.framed(images, boxes[-1])))
+    def _ask_others(
+        self, images: list[Image], boxes: list[list[Box]], views: list[Floats]
+    ) -> Floats:
+        """Go on from the members that have looked, whose `boxes` and probabilities are given."""
+        if len(views) == len(self._members):
+            looks = zip(self._members, boxes, views, strict=True)
+            return np.asarray(np.mean([m.consider(images, b, v) for m, b, v in looks], axis=0))
+        member = self._members[len(views)]
+        boxes = [*boxes, member.locate(images)]
+        views = [*views, member.read(member.framed(images, boxes[-1]))]
         mean: Floats = np.mean(views, axis=0)
-        left = np.arange(len(images))
-        if len(views) > 1:
-            left = left[_lead(_log(mean), len(self.manifest.class_ids)) < _ENSEMBLE_LEAD]
+        left = np.flatnonzero(_lead(_log(mean), len(self.manifest.class_ids)) < _ENSEMBLE_LEAD)
         if len(left):
-            considered = [
-                member.consider(_pick(images, left), _pick(located, left), view[left])
-                for member, located, view in zip(self._members, boxes, views, strict=True)
-            ]
-            mean[left] = np.mean(considered, axis=0)
+            mean[left] = self._ask_others(
+                _pick(images, left), [_pick(b, left) for b in boxes], [v[left] for v in views]
+            )
         return mean
 
 
