@@ -224,9 +224,9 @@ def _predict(model: SignModel, paths: list[Path], top: int) -> SignPredictions:
     from geo.imagery.signs.records import SHORT_SIDE_PX
 
     loaded, skipped = [], []
-    # Loading a small file is mostly Python's work. Threads that do it at once only trade the GIL.
     sources = list(map(_read_if_small, paths))
     mostly_small = sum(isinstance(source, bytes) for source in sources) > 0.8 * len(sources)
+    # Loading a small file is mostly Python's work. Threads that do it at once only trade the GIL.
     with _loading_small if mostly_small else nullcontext():
         for path, source in zip(paths, sources, strict=True):
             try:
@@ -248,7 +248,7 @@ def _predict(model: SignModel, paths: list[Path], top: int) -> SignPredictions:
 
 def _read_if_small(path: Path) -> Path | bytes:
     """`load_image` says what is wrong with a file that cannot be read."""
-    with suppress(OSError), path.open("rb", buffering=0) as file:
-        if os.fstat(file.fileno()).st_size < _SMALL_FILE_BYTES:
-            return file.readall()
+    with suppress(OSError):
+        if 0 < path.stat().st_size < _SMALL_FILE_BYTES:
+            return path.read_bytes()
     return path
