@@ -174,7 +174,7 @@ class SignsBench:
             return {"test": np.concatenate([answer.probabilities for answer in answers])}
 
         key = digest(manifest)
-        files = [file for m in manifest.members for file in m.files.values()]
+        files = [file for m in manifest.members for file in m.files]
         cost = replace(
             self._timed(key, partial(_net_probe, folder)),
             extraction_ms=None,

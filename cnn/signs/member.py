@@ -32,9 +32,8 @@ class Member:
     glance: str | None = None
 
     @property
-    def files(self) -> dict[str, str]:
-        named = {"net": self.net, "locator": self.locator, "glance": self.glance}
-        return {role: file for role, file in named.items() if file}
+    def files(self) -> list[str]:
+        return [file for file in (self.net, self.locator, self.glance) if file]
 
 
 class LoadedMember:

@@ -128,12 +128,17 @@ def _save(manifest: Manifest, folder: Path) -> Manifest:
 
     with FileLock(folder / ".lock"):
         members = [
-            Member(**asdict(member) | {role: copied(file) for role, file in member.files.items()})
+            replace(
+                member,
+                net=copied(member.net),
+                locator=member.locator and copied(member.locator),
+                glance=member.glance and copied(member.glance),
+            )
             for member in manifest.members
         ]
         saved = replace(manifest, members=members)
         write_whole(folder / MANIFEST, lambda path: path.write_text(saved.to_json()))
-        used = {name for member in members for name in member.files.values()}
+        used = {name for member in members for name in member.files}
         for file in folder.glob("signs-*-seed*.tflite"):
             if file.name not in used:
                 file.unlink()
