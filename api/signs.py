@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,7 +31,7 @@ __all__ = [
     "train_signs",
 ]
 
-_MAX_BATCH = 128
+_MAX_BATCH = 256
 _SMALL_FILE_BYTES = 32_000
 _loading_small = threading.Lock()
 
@@ -188,15 +188,14 @@ def predict_signs(
     paths, skipped = _find_pictures(as_paths(images))
     net = load_sign_model(model, workspace)
     results: list[SignPrediction] = []
-    threads = min(os.process_cpu_count() or 1, 8)
-    size = min(len(paths) // (4 * threads) + 1, _MAX_BATCH)
-    batches = [paths[i : i + size] for i in range(0, len(paths), size)]
+    threads, done = min(os.process_cpu_count() or 1, 8), 0
     with ThreadPoolExecutor(threads) as pool:
-        for done, part in enumerate(pool.map(lambda b: _predict(net, b, top), batches), 1):
+        for part in pool.map(lambda b: _predict(net, b, top), _batches(paths, threads)):
             results += part.results
             skipped += part.skipped
-            if size > 1:
-                progress("Reading signs", min(done * size, len(paths)), len(paths))
+            done += len(part.results) + len(part.skipped)
+            if len(paths) > 64:
+                progress("Reading signs", done, len(paths))
     if not results:
         cause = f" {skipped[0].path}: {skipped[0].reason}" if skipped else ""
         raise GeoError(f"No picture could be read.{cause}" if cause else "No picture was found.")
@@ -219,16 +218,24 @@ def _find_pictures(sources: Iterable[Path]) -> tuple[list[Path], list[Skipped]]:
     return paths, skipped
 
 
+def _batches(paths: list[Path], threads: int) -> Iterator[list[Path]]:
+    """Large ones, which cost least, then ever smaller, so that the threads end together."""
+    start = 0
+    while start < len(paths):
+        size = min((len(paths) - start) // (2 * threads) + 1, _MAX_BATCH)
+        yield paths[start : start + size]
+        start += size
+
+
 def _predict(model: SignModel, paths: list[Path], top: int) -> SignPredictions:
     from geo.imagery.image import load_image
     from geo.imagery.signs.records import SHORT_SIDE_PX
 
     loaded, skipped = [], []
-    sources = list(map(_read_if_small, paths))
-    mostly_small = sum(isinstance(source, bytes) for source in sources) > 0.8 * len(sources)
     # Loading a small file is mostly Python's work. Threads that do it at once only trade the GIL.
-    with _loading_small if mostly_small else nullcontext():
-        for path, source in zip(paths, sources, strict=True):
+    small = _are_small(paths)
+    with _loading_small if small else nullcontext():
+        for path, source in zip(paths, list(map(_read, paths)) if small else paths, strict=True):
             try:
                 loaded.append((path, load_image(source, SHORT_SIDE_PX)))
             except PhotoError as error:
@@ -246,9 +253,17 @@ def _predict(model: SignModel, paths: list[Path], top: int) -> SignPredictions:
     return SignPredictions(results, skipped)
 
 
-def _read_if_small(path: Path) -> Path | bytes:
-    """`load_image` says what is wrong with a file that cannot be read."""
+def _are_small(paths: list[Path]) -> bool:
+    """Judged by a sample."""
     with suppress(OSError):
-        if 0 < path.stat().st_size < _SMALL_FILE_BYTES:
-            return path.read_bytes()
+        sizes = sorted(path.stat().st_size for path in paths[::32])
+        return len(sizes) > 1 and sizes[len(sizes) // 2] < _SMALL_FILE_BYTES
+    return False
+
+
+def _read(path: Path) -> Path | bytes:
+    """The bytes of a small file. `load_image` says what is wrong with one that cannot be read."""
+    with suppress(OSError), path.open("rb", buffering=0) as file:
+        if 0 < os.fstat(file.fileno()).st_size < _SMALL_FILE_BYTES:
+            return file.readall()
     return path

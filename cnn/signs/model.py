@@ -21,10 +21,9 @@ SHIPPED = Path(__file__).parents[1] / "data"
 MANIFEST = "signs.json"
 FORMAT = 1
 
-# The lead in log probability with which each round of asking answers, chosen on validation. With
-# less, the glance would call more unknown signs known, and an ensemble would change its classes.
-_GLANCE_LEAD = 4.25
-_FIRST_NET_LEAD = 4.0
+# The lead in log probability with which one net, or several together, answer; chosen on validation.
+# With less, the glance would call more unknown signs known.
+_SURE_LEAD = 4.0
 _ENSEMBLE_LEAD = 1.0
 
 
@@ -99,10 +98,10 @@ class SignModel:
         if glance and first.glance is not None:
             scores = _log(softmax(first.glance(inputs)))
             unknown = sureness(scores, classes) < self.manifest.known_from
-            left = left[unknown | (_lead(scores, classes) < _GLANCE_LEAD)]
+            left = left[unknown | (_lead(scores, classes) < _SURE_LEAD)]
         if len(left):
             scores[left] = _log(first.read(inputs[left]))
-            left = left[_lead(scores[left], classes) < _FIRST_NET_LEAD]
+            left = left[_lead(scores[left], classes) < _SURE_LEAD]
         if len(left):
             doubted = _pick(images, left), [_pick(boxes, left)], [np.exp(scores[left])]
             scores[left] = _log(self._ask_others(*doubted))
