@@ -131,9 +131,11 @@ class Page:
         return f"<Page {self.title!r}>"
 
     def _repr_html_(self) -> str:
+        # Without a base, a link within the page would lead to the notebook's own address.
+        framed = self.html().replace("<head>", '<head><base href="about:srcdoc">', 1)
         return (
             '<iframe sandbox="allow-scripts allow-popups allow-downloads" '
-            f'style="width:100%;height:760px;border:0" srcdoc="{html.escape(self.html())}">'
+            f'style="width:100%;height:760px;border:0" srcdoc="{html.escape(framed)}">'
             "</iframe>"
         )
 

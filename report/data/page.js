@@ -132,14 +132,6 @@ function route() {
   drawVisible();
 }
 
-// In a notebook's frame, a plain link would lead to the notebook's own address.
-addEventListener("click", (event) => {
-  const link = event.target.closest("a[href^='#']");
-  if (link && location.protocol === "about:") {
-    event.preventDefault();
-    location.hash = link.getAttribute("href");
-  }
-});
 addEventListener("toggle", drawVisible, true);
 addEventListener("hashchange", route);
 addEventListener("DOMContentLoaded", route);

@@ -120,6 +120,9 @@ def test_many_queries_among_many_places(visit, place, hostile):
 def test_a_page_works_in_a_notebook_cell(visit, town, hostile):
     page = api.show_search(town.query.parent, each=True, workspace=town.workspace)
     cell = visit(page._repr_html_()).frame_locator("iframe")
-    cell.get_by_role("link", name="crop.jpg").click()
+    link = cell.get_by_role("link", name="crop.jpg")
+    # So it stays in the frame even if it is clicked while the scripts still load.
+    assert link.evaluate("link => link.href").startswith("about:srcdoc#")
+    link.click()
     cell.locator("#detail .globe .main-svg").first.wait_for()
     assert cell.locator("h1:visible").inner_text() == f"Located at {hostile}"
