@@ -1,9 +1,6 @@
 """Traffic signs: fetch GTSRB, train a net, score it, and name the sign in a photo."""
 
-import os
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,12 +8,12 @@ from typing import TYPE_CHECKING
 from geo.api.models import find_model, model_folder
 from geo.api.paths import PathLike, as_paths
 from geo.cnn.signs.settings import KNOWN_SHARE, SignSettings
-from geo.imagery.errors import GeoError, PhotoError, UsageError
+from geo.imagery.errors import GeoError, UsageError
 from geo.imagery.photo import Skipped
 from geo.imagery.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from geo.cnn.signs.model import SignModel
+    from geo.cnn.signs.model import Answers, Manifest, SignModel
     from geo.cnn.signs.scoring import Score
 
 __all__ = [
@@ -30,10 +27,6 @@ __all__ = [
     "predict_signs",
     "train_signs",
 ]
-
-_MAX_BATCH = 256
-_SMALL_FILE_BYTES = 32_000
-_loading_small = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,29 +166,34 @@ def predict_signs(
     model: PathLike | None = None,
     *,
     top: int = 5,
+    fork: bool = False,
     workspace: PathLike | None = None,
     progress: Progress = silent,
 ) -> SignPredictions:
     """Name the sign in each picture, or in every picture under a folder. Needs no TensorFlow.
 
+    `fork` reads many small pictures sooner on Linux, in processes instead of threads. It is for a
+    program that has not used OpenCV yet, such as the `geo` command.
+
     Raises:
         GeoError: a path does not exist, or no picture at all can be read.
     """
-    from concurrent.futures import ThreadPoolExecutor
+    from geo.cnn.signs.files import answer_files
 
     if top < 1:
         raise UsageError("The number of classes to show must be at least 1.")
     paths, skipped = _find_pictures(as_paths(images))
     net = load_sign_model(model, workspace)
     results: list[SignPrediction] = []
-    threads, done = min(os.process_cpu_count() or 1, 8), 0
-    with ThreadPoolExecutor(threads) as pool:
-        for part in pool.map(lambda b: _predict(net, b, top), _batches(paths, threads)):
-            results += part.results
-            skipped += part.skipped
-            done += len(part.results) + len(part.skipped)
-            if len(paths) > 64:
-                progress("Reading signs", done, len(paths))
+    done = 0
+    for files, batch in answer_files(net, paths, fork):
+        skipped += [Skipped(files[number], reason) for number, reason in batch.unreadable.items()]
+        if batch.answers:
+            read = [file for number, file in enumerate(files) if number not in batch.unreadable]
+            results += _predictions(net.manifest, read, batch.answers, top)
+        done += len(files)
+        if len(paths) > 64:
+            progress("Reading signs", done, len(paths))
     if not results:
         cause = f" {skipped[0].path}: {skipped[0].reason}" if skipped else ""
         raise GeoError(f"No picture could be read.{cause}" if cause else "No picture was found.")
@@ -218,52 +216,13 @@ def _find_pictures(sources: Iterable[Path]) -> tuple[list[Path], list[Skipped]]:
     return paths, skipped
 
 
-def _batches(paths: list[Path], threads: int) -> Iterator[list[Path]]:
-    """Large ones, which cost least, then ever smaller, so that the threads end together."""
-    start = 0
-    while start < len(paths):
-        size = min((len(paths) - start) // (2 * threads) + 1, _MAX_BATCH)
-        yield paths[start : start + size]
-        start += size
-
-
-def _predict(model: SignModel, paths: list[Path], top: int) -> SignPredictions:
-    from geo.imagery.image import load_image
-    from geo.imagery.signs.records import SHORT_SIDE_PX
-
-    loaded, skipped = [], []
-    # Loading a small file is mostly Python's work. Threads that do it at once only trade the GIL.
-    small = _are_small(paths)
-    with _loading_small if small else nullcontext():
-        for path, source in zip(paths, list(map(_read, paths)) if small else paths, strict=True):
-            try:
-                loaded.append((path, load_image(source, SHORT_SIDE_PX)))
-            except PhotoError as error:
-                skipped.append(Skipped(path, str(error)))
-    if not loaded:
-        return SignPredictions([], skipped)
-    answers, manifest = model([image for _, image in loaded]), model.manifest
+def _predictions(
+    manifest: Manifest, paths: list[Path], answers: Answers, top: int
+) -> list[SignPrediction]:
     ranks = (-answers.probabilities).argsort(axis=1, kind="stable")[:, :top].tolist()
-    rows = zip(loaded, answers.known.tolist(), answers.probabilities.tolist(), ranks, strict=True)
+    rows = zip(paths, answers.known.tolist(), answers.probabilities.tolist(), ranks, strict=True)
     ids, names = manifest.class_ids, manifest.class_names
-    results = [
+    return [
         SignPrediction(path, known, tuple(SignGuess(ids[i], names[i], chances[i]) for i in best))
-        for (path, _), known, chances, best in rows
+        for path, known, chances, best in rows
     ]
-    return SignPredictions(results, skipped)
-
-
-def _are_small(paths: list[Path]) -> bool:
-    """Judged by a sample."""
-    with suppress(OSError):
-        sizes = sorted(path.stat().st_size for path in paths[::32])
-        return len(sizes) > 1 and sizes[len(sizes) // 2] < _SMALL_FILE_BYTES
-    return False
-
-
-def _read(path: Path) -> Path | bytes:
-    """The bytes of a small file. `load_image` says what is wrong with one that cannot be read."""
-    with suppress(OSError), path.open("rb", buffering=0) as file:
-        if 0 < os.fstat(file.fileno()).st_size < _SMALL_FILE_BYTES:
-            return file.readall()
-    return path

@@ -49,7 +49,9 @@ def predict_signs(
 ) -> None:
     """Name the traffic sign in each picture. Crop the picture to roughly one sign."""
     with progress_bars() as progress:
-        found = api.predict_signs(images, model, top=top, workspace=workspace, progress=progress)
+        found = api.predict_signs(
+            images, model, top=top, fork=True, workspace=workspace, progress=progress
+        )
     for file in found.skipped:
         note(f"Skipped {file.path}: {file.reason}")
     if as_json:

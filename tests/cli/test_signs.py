@@ -213,19 +213,25 @@ def test_prediction_needs_no_tensorflow_and_skips_broken_files(tmp_path):
     assert "a.jpg" in done.stderr
 
 
-def test_a_large_folder_keeps_its_order_and_names_its_broken_files(tmp_path):
-    classes = np.random.default_rng(0).choice((NO_ENTRY, PRIORITY_ROAD, AHEAD_ONLY), 300).tolist()
+def test_a_large_folder_is_read_alike_by_threads_and_by_the_commands_processes(tmp_path):
+    classes = np.random.default_rng(0).choice((NO_ENTRY, PRIORITY_ROAD, AHEAD_ONLY), 520).tolist()
     for number, class_id in enumerate(classes):
         side = 200 if number % 50 == 7 else 40
         Image.fromarray(drawn(class_id)).resize((side, side)).save(tmp_path / f"{number:03}.bmp")
     (tmp_path / "005a.png").touch()
-    (tmp_path / "005b.png").write_bytes(b"not a picture")
+    (tmp_path / "305a.png").write_bytes(b"not a picture")
     found = predict_signs(tmp_path)
     assert [(int(r.image.stem), r.top[0].class_id) for r in found.results] == [*enumerate(classes)]
     assert [(file.path.name, file.reason[:12]) for file in found.skipped] == [
         ("005a.png", "the file is "),
-        ("005b.png", "not an image"),
+        ("305a.png", "not an image"),
     ]
+    command = [sys.executable, "-m", "geo.cli", "predict", "signs", tmp_path, "--json"]
+    printed = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert [(r["image"], r["top"][0]["probability"]) for r in printed["results"]] == [
+        (str(r.image), r.top[0].probability) for r in found.results
+    ]
+    assert [file["image"] for file in printed["skipped"]] == [str(f.path) for f in found.skipped]
 
 
 def test_bad_calls_give_messages(data, tmp_path):
