@@ -89,15 +89,24 @@ def recropped(sign: Sign, margins: Sequence[float], backdrop: Image | None) -> S
 
 
 @app.command()
-def speed(folder: Path, model: str | None = None) -> None:
-    """Time both as whole commands, from start-up to the printed answers."""
+def speed(folder: Path, model: str | None = None, rounds: int = 5) -> None:
+    """Time both as whole commands, from start-up to the printed answers.
+
+    They take turns, so that a machine whose speed drifts treats them alike.
+    """
     geo = [str(Path(sys.executable).with_name("geo")), "predict", "signs", str(folder), "--json"]
-    ours = sorted(_seconds(geo + (["--model", model] if model else [])) for _ in range(3))[1]
+    geo += ["--model", model] if model else []
     with tempfile.TemporaryDirectory() as nets:
         _seconds([sys.executable, __file__, "save-peer", nets])
-        peer = _seconds([sys.executable, __file__, "run-peer", nets, str(folder)])
-    print(f"{len(list_folder(folder).photos):,} pictures: geo {ours:.2f} s (median of three)")
-    print(f"Ten ciresan nets in Keras: {peer:.1f} s, or {peer / ours:.1f} times as long")
+        peer = [sys.executable, __file__, "run-peer", nets, str(folder)]
+        ours, theirs = np.transpose([(_seconds(geo), _seconds(peer)) for _ in range(rounds)])
+    print(f"{len(list_folder(folder).photos):,} pictures; median (least to most) of {rounds}")
+    for name, values in (
+        ("geo, seconds", ours),
+        ("Ten ciresan nets in Keras, seconds", theirs),
+        ("Times as fast", theirs / ours),
+    ):
+        print(f"{name}: {np.median(values):.1f} ({values.min():.1f} to {values.max():.1f})")
 
 
 @app.command(hidden=True)
