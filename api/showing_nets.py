@@ -128,6 +128,8 @@ class _Signs:
 
     def diagrams(self) -> Iterator[Chart]:
         members = self.manifest.members
+        if members[0].peek:
+            yield net_diagram("Peek", self.folder / members[0].peek)
         if members[0].locator:
             yield net_diagram("Locator", self.folder / members[0].locator)
         if members[0].glance:

@@ -33,7 +33,7 @@ CLASSICAL = {**{name: (name,) for name in SIGN_FEATURES}, "classical": SIGN_FEAT
 # The nets that the bench trains if the workspace has none of that name, and the seconds of one
 # core that each takes for a training picture in an epoch.
 TRAINABLE = {
-    "compact": (SignSettings("compact"), 0.0022),
+    "compact": (SignSettings("compact"), 0.0026),
     "ciresan": (SignSettings("ciresan"), 0.001),
     "ciresan-ensemble": (SignSettings("ciresan", members=10), 0.01),
     "inception": (SignSettings("inception"), 0.0035),

@@ -2,7 +2,7 @@
 
 Framing first spends all of the net's pixels on the sign, however the photo was cropped. The net
 has one more output, "none of these", which it learns from synthetic clutter and repainted signs.
-A glance, with a ninth of the net's arithmetic, learns the same and spares it the easy pictures.
+Two far smaller nets, the peek and the glance, learn the same and spare it the easy pictures.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 
 from geo.cnn.blocks import conv_block
 from geo.cnn.signs.augment import loose_view, sign_view, weathered
-from geo.cnn.signs.member import LOCATOR_SIDE, VIEW_MARGINS
+from geo.cnn.signs.member import LOCATOR_SIDE, PEEK_MARGIN, PEEK_SIDE, VIEW_MARGINS
 from geo.cnn.signs.negatives import clutter, repainted
-from geo.cnn.signs.pixels import Image, colour_and_contrast, cut, widened
+from geo.cnn.signs.pixels import Image, colour_and_contrast, cut, whole, widened
 from geo.cnn.signs.run import Run
 from geo.cnn.signs.settings import NETS
 from geo.cnn.training import Recipe, Schedule
@@ -61,6 +61,9 @@ def train_compact(run: Run) -> None:
     run.train("refit", recipe(1e-3), everything, None, schedule(0.1), "int8", start_from=net)
     if run.is_first:
         run.train("glance", recipe(6e-3, glance_net), varied, plain, schedule(1.5))
+        middles = _varied(run, train, np.ones(len(train)), located=False)
+        peek = recipe(6e-3, partial(glance_net, side=PEEK_SIDE))
+        run.train("peek", peek, middles, None, schedule(1.5))
 
 
 def compact_net(outputs: int) -> Any:
@@ -75,9 +78,9 @@ def compact_net(outputs: int) -> Any:
     return keras.Model(picture, layers.Dense(outputs, dtype="float32")(x), name="compact")
 
 
-def glance_net(outputs: int) -> Any:
+def glance_net(outputs: int, side: int = SIDE) -> Any:
     """Like `compact_net`, narrower, and with strides for pooling. Returns logits."""
-    picture = keras.Input((SIDE, SIDE, 4))
+    picture = keras.Input((side, side, 4))
     x = conv_block(picture, 16, kernel=4, stride=2)
     x = conv_block(conv_block(x, 32, stride=2), 32)
     x = conv_block(conv_block(x, 64, stride=2), 96, padding="valid")
@@ -111,15 +114,22 @@ def _loose_crops(signs: Sequence[Sign]) -> Samples:
     return Samples(len(signs), load)
 
 
-def _varied(run: Run, signs: Sequence[Sign], emphasis: NDArray[np.float64]) -> Samples:
-    """Augmented signs and negatives. A class comes up as often as the square root of its size."""
+def _varied(
+    run: Run, signs: Sequence[Sign], emphasis: NDArray[np.float64], located: bool = True
+) -> Samples:
+    """Augmented signs and negatives. A class comes up as often as the square root of its size.
+
+    Unless `located`, they are framed as the peek sees them.
+    """
+    side, margin = (SIDE, VIEW_MARGINS[0]) if located else (PEEK_SIDE, PEEK_MARGIN)
 
     def example(sign: Sign, rng: Random) -> tuple[Image, int | None]:
         chance, box = rng.random(), sign.box_px
         if chance < CLUTTER_SHARE:
-            return weathered(clutter(sign.image, SIDE, rng), rng), None
+            return weathered(clutter(sign.image, side, rng), rng), None
         fake = repainted(sign.image, box, rng) if chance > 1 - REPAINTED_SHARE else None
-        view = sign_view(sign.image if fake is None else fake, box, SIDE, VIEW_MARGINS[0], rng)
+        frame = box if located else whole(sign.image)
+        view = sign_view(sign.image if fake is None else fake, frame, side, margin, rng)
         if sign.class_id in run.mirrored and rng.random() < 0.5:
             return view[:, ::-1], run.mirrored[sign.class_id] if fake is None else None
         return view, sign.class_id if fake is None else None

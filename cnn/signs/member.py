@@ -14,6 +14,10 @@ LOCATOR_SIDE = 32
 VIEW_MARGINS = (0.04, 0.0, 0.1)
 """How much surrounds the located sign in each view. The first is the one trained on."""
 
+PEEK_SIDE = 32
+PEEK_MARGIN = -0.07
+"""What the peek leaves off each edge of the picture."""
+
 _AT_ONCE = 64
 
 
@@ -21,7 +25,8 @@ _AT_ONCE = 64
 class Member:
     """One net of a model. Without a `locator` to find the sign, it sees the whole picture.
 
-    A `glance` is a far smaller net with the same input and outputs.
+    A `glance` is a far smaller net with the same input and outputs. A `peek` is smaller still, and
+    sees the middle of the picture, so that it needs no locator.
     """
 
     net: str
@@ -30,10 +35,11 @@ class Member:
     preprocessing: str
     seed: int
     glance: str | None = None
+    peek: str | None = None
 
     @property
     def files(self) -> list[str]:
-        return [file for file in (self.net, self.locator, self.glance) if file]
+        return [file for file in (self.net, self.locator, self.glance, self.peek) if file]
 
 
 class LoadedMember:
@@ -44,6 +50,7 @@ class LoadedMember:
         self.net = LiteModel(folder / member.net)
         self.locator = LiteModel(folder / member.locator) if member.locator else None
         self.glance = LiteModel(folder / member.glance) if member.glance else None
+        self.peek = LiteModel(folder / member.peek) if member.peek else None
 
     def classify(self, images: Sequence[Image], boxes: Sequence[Box]) -> Floats:
         return self.read(self._inputs(images, boxes, self.member.side))
@@ -57,6 +64,10 @@ class LoadedMember:
         """The net's inputs for located signs, in the framing that it was trained on."""
         frames = [widened(box, VIEW_MARGINS[0]) for box in boxes]
         return self._inputs(images, frames, self.member.side)
+
+    def middles(self, images: Sequence[Image]) -> Floats:
+        """The peek's inputs."""
+        return self._inputs(images, [widened(whole(i), PEEK_MARGIN) for i in images], PEEK_SIDE)
 
     def consider(self, images: Sequence[Image], boxes: Sequence[Box], first_view: Floats) -> Floats:
         """The mean over several framings, each weighed by how sure it is to show a known sign.

@@ -21,9 +21,11 @@ SHIPPED = Path(__file__).parents[1] / "data"
 MANIFEST = "signs.json"
 FORMAT = 1
 
-# The lead in log probability with which one net, or several together, answer; chosen on validation.
-# With less, the glance would call more unknown signs known.
-_SURE_LEAD = 4.0
+# The lead in log probability with which each round of asking answers, chosen on validation.
+# With less, the small nets would call more unknown signs known.
+_PEEK_LEAD = 4.0
+_GLANCE_LEAD = 4.25
+_FIRST_NET_LEAD = 4.0
 _ENSEMBLE_LEAD = 1.0
 
 
@@ -82,26 +84,41 @@ class SignModel:
         """Where the first member, which must have a locator, finds the sign."""
         return self._members[0].locate([image])[0]
 
-    def log_scores(self, images: Sequence[Image], glance: bool = True) -> Floats:
+    def log_scores(self, images: Sequence[Image], shortcuts: bool = True) -> Floats:
         """The logarithm of the members' mean probabilities, before calibration.
 
-        Most pictures are easy, so a model with a locator asks in rounds: the glance, the first net,
-        one more member at a time, then all in all framings. Each passes on only what it doubts.
+        Most pictures are easy, so a model with a locator asks in rounds, each passing on only what
+        it doubts: the `shortcuts` of peek and glance, the first net, one more member at a time,
+        then all in all framings.
         """
-        first, classes = self._members[0], len(self.manifest.class_ids)
+        first = self._members[0]
         if first.locator is None:
             views = [member.classify(images, list(map(whole, images))) for member in self._members]
             return _log(np.mean(views, axis=0))
+        if not shortcuts or first.peek is None:
+            return self._ask_located(images, shortcuts)
+        scores = _log(softmax(first.peek(first.middles(images))))
+        if len(left := self._unsettled(scores, _PEEK_LEAD)):
+            scores[left] = self._ask_located(_pick(images, left), shortcuts)
+        return scores
+
+    def _unsettled(self, scores: Floats, lead: float) -> NDArray[np.intp]:
+        """The pictures that a small net passes on. It never has the last word on unknown signs."""
+        classes = len(self.manifest.class_ids)
+        unknown = sureness(scores, classes) < self.manifest.known_from
+        return np.flatnonzero(unknown | (_lead(scores, classes) < lead))
+
+    def _ask_located(self, images: Sequence[Image], shortcuts: bool) -> Floats:
+        first, classes = self._members[0], len(self.manifest.class_ids)
         boxes = first.locate(images)
         inputs, left = first.framed(images, boxes), np.arange(len(images))
         scores = np.empty((len(images), classes + 1), np.float32)
-        if glance and first.glance is not None:
+        if shortcuts and first.glance is not None:
             scores = _log(softmax(first.glance(inputs)))
-            unknown = sureness(scores, classes) < self.manifest.known_from
-            left = left[unknown | (_lead(scores, classes) < _SURE_LEAD)]
+            left = self._unsettled(scores, _GLANCE_LEAD)
         if len(left):
             scores[left] = _log(first.read(inputs[left]))
-            left = left[_lead(scores[left], classes) < _SURE_LEAD]
+            left = left[_lead(scores[left], classes) < _FIRST_NET_LEAD]
         if len(left):
             doubted = _pick(images, left), [_pick(boxes, left)], [np.exp(scores[left])]
             scores[left] = _log(self._ask_others(*doubted))

@@ -20,7 +20,7 @@ from geo.imagery.signs.split import Split
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """A recipe trains the step `net`, and may add a `locator`, a `refit` and a `glance`.
+    """A recipe trains the step `net`, and may add a `locator`, a `refit`, a `glance` and a `peek`.
 
     `mirrored` gives the class of a class's mirror image, where that is known.
     """
@@ -37,7 +37,7 @@ class Run:
 
     @property
     def is_first(self) -> bool:
-        """Whether this member is the first of its model, the only one whose glance is used."""
+        """Whether this member is the first of its model, whose glance and peek alone are used."""
         return self.seed == self.settings.seed
 
     def labels(self, signs: Sequence[Sign]) -> NDArray[np.intp]:

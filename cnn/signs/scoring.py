@@ -30,9 +30,9 @@ class Score:
 def calibrated(model: SignModel, held_out: Sequence[Sign], known_share: float) -> Manifest:
     """The model's manifest, with a temperature and a threshold fitted on signs new to it.
 
-    The threshold lets `known_share` of them through. The glance, which relies on it, is not asked.
+    The threshold lets `known_share` of them through. The shortcuts rely on it, so are not taken.
     """
-    scores = np.concatenate([model.log_scores(b, glance=False) for b in batches(held_out)])
+    scores = np.concatenate([model.log_scores(b, shortcuts=False) for b in batches(held_out)])
     labels = np.searchsorted(model.manifest.class_ids, [sign.class_id for sign in held_out])
     sure = sureness(scores, len(model.manifest.class_ids))
     # However weak the net, a sign is not known while "none of these" may be ahead.

@@ -97,14 +97,17 @@ def _run_name(settings: SignSettings, preprocessing: str, seed: int, data_id: st
 
 
 def _member(run: Run, step: str) -> Member:
-    locator, glance = run.exported("locator"), run.exported("glance")
+    def trained(step: str) -> str | None:
+        return str(run.exported(step)) if run.exported(step).exists() else None
+
     return Member(
         str(run.exported(step)),
-        str(locator) if locator.exists() else None,
+        trained("locator"),
         NETS[run.settings.net].side,
         run.preprocessing,
         run.seed,
-        str(glance) if run.is_first and glance.exists() else None,
+        glance=trained("glance") if run.is_first else None,
+        peek=trained("peek") if run.is_first else None,
     )
 
 
@@ -133,6 +136,7 @@ def _save(manifest: Manifest, folder: Path) -> Manifest:
                 net=copied(member.net),
                 locator=member.locator and copied(member.locator),
                 glance=member.glance and copied(member.glance),
+                peek=member.peek and copied(member.peek),
             )
             for member in manifest.members
         ]

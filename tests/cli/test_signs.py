@@ -81,7 +81,8 @@ def test_train_the_default_net_then_predict(data, tmp_path):
     assert "near-duplicates" in notes and "Device: " in notes
     assert (report["test"]["accuracy"]["value"], report["test"]["accuracy"]["images"]) == (1, 8)
     assert report["test"]["others_not_known"]["images"] == 4
-    assert read_manifest(tmp_path / "models/signs-compact").members[0].glance
+    (member,) = read_manifest(tmp_path / "models/signs-compact").members
+    assert member.glance and member.peek
     shutil.rmtree(tmp_path / "models/signs-compact/runs")
     options = "--model", "signs-compact", "--workspace", tmp_path, "--json"
     results = json.loads(geo("predict", "signs", data / "test/17", *options).stdout)["results"]
@@ -150,9 +151,9 @@ def test_the_shipped_model_on_real_signs(real_data):
     assert result.accuracy.value > 0.99 and result.known.value > 0.95
 
 
-def test_the_glance_takes_only_known_signs_and_changes_no_class():
+def test_the_shortcuts_take_only_known_signs_and_change_no_class():
     pictures, model = [*worn_signs(), np.zeros((40, 40, 3), np.uint8)], load_sign_model()
-    quick, slow = model.log_scores(pictures), model.log_scores(pictures, glance=False)
+    quick, slow = model.log_scores(pictures), model.log_scores(pictures, shortcuts=False)
     glanced = np.abs(quick - slow).max(axis=1) > 0.01
     assert 10 < glanced.sum() < 80 and model(pictures).known[glanced].all()
     assert quick.argmax(axis=1).tolist() == slow.argmax(axis=1).tolist()
@@ -161,7 +162,7 @@ def test_the_glance_takes_only_known_signs_and_changes_no_class():
 def test_the_threshold_lets_the_chosen_share_through():
     worn = [Sign(picture, NO_ENTRY) for picture in worn_signs()]
     for share in (0.3, 0.6):
-        scores = load_sign_model().log_scores([sign.image for sign in worn], glance=False)
+        scores = load_sign_model().log_scores([sign.image for sign in worn], shortcuts=False)
         threshold = calibrated(load_sign_model(), worn, share).known_from
         known = np.exp(scores[:, :-1].max(axis=1)) >= threshold
         assert known.mean() == pytest.approx(share, abs=0.02)
@@ -173,12 +174,12 @@ def test_an_answer_does_not_depend_on_the_other_pictures():
     np.testing.assert_allclose(model(pictures).probabilities, alone, atol=1e-3)
 
 
-def test_a_model_saved_without_a_glance_opens(tmp_path):
+def test_a_model_saved_without_shortcuts_opens(tmp_path):
     shutil.copytree(SHIPPED, tmp_path, dirs_exist_ok=True)
     fields = json.loads((tmp_path / "signs.json").read_text())
     for member in fields["members"]:
-        if glance := member.pop("glance"):
-            (tmp_path / glance).unlink()
+        for file in filter(None, (member.pop("glance"), member.pop("peek"))):
+            (tmp_path / file).unlink()
     (tmp_path / "signs.json").write_text(json.dumps(fields))
     answers = load_sign_model(tmp_path)([drawn(NO_ENTRY), drawn(AHEAD_ONLY)])
     assert answers.probabilities.argmax(axis=1).tolist() == [NO_ENTRY, AHEAD_ONLY]
