@@ -36,7 +36,9 @@ def _fetch(name: str, progress: Progress) -> str:
         if isinstance(cached, str):
             return cached
         # One request without retries: with no network, the download would keep trying for long.
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, FILE_NAME))
+        # A timeout of years, which people set to mean none, overflows in the HTTP library.
+        timeout = min(hub.constants.HF_HUB_ETAG_TIMEOUT, 3600)
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, FILE_NAME), timeout=timeout)
         bar = _bar_class(f"Downloading {name} (MB)", progress)
         return hub.hf_hub_download(name, FILE_NAME, tqdm_class=bar)
     except Exception as error:  # The client lets through those of its HTTP and transfer libraries.
