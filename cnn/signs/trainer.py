@@ -97,8 +97,8 @@ def _run_name(settings: SignSettings, preprocessing: str, seed: int, data_id: st
 
 
 def _member(run: Run, step: str) -> Member:
-    def trained(step: str) -> str | None:
-        return str(run.exported(step)) if run.exported(step).exists() else None
+    def trained(part: str) -> str | None:
+        return str(run.exported(part)) if run.exported(part).exists() else None
 
     return Member(
         str(run.exported(step)),
